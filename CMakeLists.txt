@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.22)
+project(einloom VERSION 0.1.0 LANGUAGES CXX)
+
+option(EINLOOM_PYTHON "Build the Python module" OFF)
+option(EINLOOM_TESTS "Build the C++ tests and examples" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/dependencies.cmake)
+
+add_library(einloom_warnings INTERFACE)
+target_compile_options(einloom_warnings INTERFACE
+  -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers -Wno-psabi)
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/einloom/*.cpp)
+add_library(einloom STATIC ${library_sources})
+add_library(einloom::einloom ALIAS einloom)
+target_compile_features(einloom PUBLIC cxx_std_20)
+target_include_directories(einloom PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src> $<INSTALL_INTERFACE:include>)
+target_link_libraries(einloom PRIVATE
+  fmt::fmt hwy::hwy OpenMP::OpenMP_CXX $<BUILD_INTERFACE:einloom_warnings>)
+# Neither flag changes a value; they let sqrt and comparisons vectorise.
+target_compile_options(einloom PRIVATE -fno-math-errno -fno-trapping-math)
+
+# Planning code gains nothing from -O3, and builds faster without it.
+set(planning_sources ${library_sources})
+list(FILTER planning_sources EXCLUDE REGEX "/src/einloom/backend/cpu/")
+set_source_files_properties(${planning_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+
+if(EINLOOM_PYTHON)
+  add_subdirectory(python)
+endif()
+if(EINLOOM_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

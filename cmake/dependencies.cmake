@@ -1,0 +1,18 @@
+# Finds a library, or stops with the names of the packages that provide it.
+macro(einloom_require package debian_name conda_name)
+  find_package(${package} QUIET)
+  if(NOT ${package}_FOUND)
+    message(FATAL_ERROR
+      "Einloom needs the library ${package}.\n"
+      "  Debian or Ubuntu: sudo apt-get install ${debian_name}\n"
+      "  conda-forge:      conda install -c conda-forge ${conda_name}\n")
+  endif()
+endmacro()
+
+einloom_require(fmt libfmt-dev fmt)
+einloom_require(hwy libhwy-dev libhwy)
+einloom_require(OpenMP "g++ (or libomp-dev, for Clang)" cxx-compiler)
+if(EINLOOM_TESTS)
+  einloom_require(GTest "libgtest-dev libgmock-dev" "gtest gmock")
+  einloom_require(ZLIB zlib1g-dev zlib)
+endif()

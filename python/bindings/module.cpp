@@ -1,0 +1,25 @@
+#include <nanobind/nanobind.h>
+
+#include "einloom/base/error.h"
+
+namespace nb = nanobind;
+
+namespace {
+
+// ValueError and MemoryError derive from standard exceptions that nanobind translates itself.
+void translate_exception(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const einloom::TypeError& error) {
+    PyErr_SetString(PyExc_TypeError, error.what());
+  } catch (const einloom::OSError& error) {
+    PyErr_SetString(PyExc_OSError, error.what());
+  }
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  module.doc() = "The compiled core of Einloom.";
+  nb::register_exception_translator(translate_exception);
+}

@@ -11,7 +11,7 @@ endmacro()
 
 einloom_require(fmt libfmt-dev fmt)
 einloom_require(hwy libhwy-dev libhwy)
-einloom_require(OpenMP "g++ (or libomp-dev, for Clang)" cxx-compiler)
+einloom_require(TBB libtbb-dev tbb-devel)
 if(EINLOOM_TESTS)
   einloom_require(GTest "libgtest-dev libgmock-dev" "gtest gmock")
   einloom_require(ZLIB zlib1g-dev zlib)

@@ -1,0 +1,19 @@
+#pragma once
+
+// What Linux lets this process use. `root` is put before /proc and /sys, so that tests can describe
+// a machine of their own.
+
+#include <optional>
+#include <string>
+
+#include "einloom/base/extents.h"
+
+namespace einloom {
+
+/// The tightest CPU quota of this process's control groups, in whole processors, rounded up.
+std::optional<Index> cpu_quota(const std::string& root = "");
+
+/// The bytes that this process could still touch before the machine or a control group runs out.
+std::optional<Index> available_memory(const std::string& root = "");
+
+}  // namespace einloom

@@ -38,6 +38,11 @@ set(planning_sources ${library_sources})
 list(FILTER planning_sources EXCLUDE REGEX "/src/einloom/backend/cpu/")
 set_source_files_properties(${planning_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
+# An element's value must not depend on which of a fused loop's products the compiler made an FMA.
+set(fused_sources ${library_sources})
+list(FILTER fused_sources INCLUDE REGEX "/backend/(cpu|reference)/fused|/prim/scalar_math")
+set_property(SOURCE ${fused_sources} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
+
 if(EINLOOM_PYTHON)
   add_subdirectory(python)
 endif()

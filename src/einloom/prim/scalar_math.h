@@ -179,7 +179,7 @@ concept Defined = !std::is_same_v<Result<F, T>, Undefined>;
 template <class Visitor>
 auto visit_function(ScalarFunction function, const Visitor& visitor) {
   return [&]<int... I>(std::integer_sequence<int, I...>) {
-    decltype(visitor.template operator()<Add>()) result{};
+    decltype(visitor.template operator()<Add>()) result {};
     (void)((function == ScalarFunction{I} &&
             (result = visitor.template operator()<ScalarFunction{I}>(), true)) ||
            ...);

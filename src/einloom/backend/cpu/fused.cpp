@@ -1,18 +1,137 @@
 #include "einloom/backend/cpu/fused.h"
 
-#include "einloom/backend/reference/fused.h"
+#include <algorithm>
+#include <optional>
+
+#include "einloom/backend/cpu/fused/tile_runner.h"
+#include "einloom/backend/cpu/threads.h"
+#include "einloom/base/memory.h"
 
 namespace einloom::cpu {
+namespace {
+
+using fused::TileProgram;
+using fused::TileRunner;
+using Pointers = std::span<void* const>;
+
+/// A task of fewer cycles than this doesn't repay handing it to another thread.
+constexpr double kTaskCycles = 12'000;
+/// Spare tasks let a thread that finishes early help the others.
+constexpr Index kTasksPerThread = 4;
+/// A reduction to few elements is cut into about this many pieces. The number can't depend on the
+/// threads, or the rounding would.
+constexpr Index kReductionPieces = 64;
+/// The stack space for the pieces' totals.
+constexpr Index kSavedTotalsBytes = 128 << 10;
+
+/// A program, with each group of tiles cut into pieces that may run on different threads.
+class DividedProgram {
+ public:
+  explicit DividedProgram(TileProgram program)
+      : program_(std::move(program)), total_bytes_(TileRunner::total_bytes(program_)) {
+    const fused::Tiling& tiling = program_.tiling;
+    const double tile_cycles = static_cast<double>(divide_up(tiling.points(), 16) * program_.cost) +
+                               kCallCycles * static_cast<double>(program_.instructions.size() + 1);
+    const auto tiles = static_cast<double>(tiling.groups * tiling.tiles_per_group);
+    most_tasks_ = static_cast<Index>(std::clamp(tiles * tile_cycles / kTaskCycles, 1.0, tiles));
+    if (total_bytes_ > 0) {
+      const Index wanted =
+          std::min({most_tasks_, kReductionPieces, kSavedTotalsBytes / total_bytes_});
+      pieces_ = std::max<Index>(1, wanted / tiling.groups);
+    }
+    most_tasks_ = std::min(most_tasks_, tiling.groups * pieces_);
+  }
+
+  const TileProgram& program() const { return program_; }
+
+  void run(Pointers inputs, Pointers outputs) const {
+    if (pieces_ > 1) return run_pieces(inputs, outputs);
+    const Index groups = program_.tiling.groups;
+    const Index threads = most_tasks_ > 1 ? thread_count() : 1;
+    if (threads == 1) return run_groups(inputs, outputs, 0, groups);
+    const Index tasks = task_count(threads);
+    parallel_for(tasks, [&](Index task) {
+      run_groups(inputs, outputs, share(groups, task, tasks), share(groups, task + 1, tasks));
+    });
+  }
+
+ private:
+  static constexpr double kCallCycles = 10;
+
+  /// Where part number `part` of `parts` nearly equal ones begins.
+  static Index share(Index count, Index part, Index parts) {
+    return count / parts * part + std::min(part, count % parts);
+  }
+
+  Index task_count(Index threads) const {
+    if (most_tasks_ <= threads) return most_tasks_;
+    return std::min(most_tasks_ / threads, kTasksPerThread) * threads;
+  }
+
+  void run_groups(Pointers inputs, Pointers outputs, Index first, Index end) const {
+    const Index tiles = program_.tiling.tiles_per_group;
+    TileRunner runner(program_, inputs, outputs, first * tiles);
+    if (program_.reductions.empty()) return runner.map(end - first);
+    for (Index group = first; group < end; ++group) {
+      runner.reduce(tiles);
+      runner.store_totals();
+    }
+  }
+
+  [[gnu::noinline]] void run_pieces(Pointers inputs, Pointers outputs) const {
+    alignas(kAlignment) std::byte saved[kSavedTotalsBytes];
+    const Index groups = program_.tiling.groups;
+    const Index tiles = program_.tiling.tiles_per_group;
+    const auto first_tile = [&](Index piece) {
+      return piece / pieces_ * tiles + share(tiles, piece % pieces_, pieces_);
+    };
+    const Index tasks = task_count(thread_count());
+    parallel_for(tasks, [&](Index task) {
+      Index piece = share(groups * pieces_, task, tasks);
+      TileRunner runner(program_, inputs, outputs, first_tile(piece));
+      for (; piece < share(groups * pieces_, task + 1, tasks); ++piece) {
+        runner.reduce(first_tile(piece + 1) - first_tile(piece));
+        runner.save_totals(saved + piece * total_bytes_);
+      }
+    });
+    for (Index group = 0; group < groups; ++group) {
+      TileRunner runner(program_, inputs, outputs, group * tiles);
+      runner.merge_totals(saved + group * pieces_ * total_bytes_, pieces_);
+      runner.store_totals();
+    }
+  }
+
+  TileProgram program_;
+  Index total_bytes_;
+  Index most_tasks_ = 1;
+  Index pieces_ = 1;  ///< Of each group.
+};
+
+}  // namespace
 
 class FusedPlan::Kernel {
  public:
-  FusedLoop loop;
+  explicit Kernel(const FusedLoop& loop) : in_place_(fused::compile(loop, fused::Reads::InPlace)) {
+    if (!in_place_.program().hazards.empty()) {
+      buffered_.emplace(fused::compile(loop, fused::Reads::Buffered));
+    }
+  }
+
+  void run(Pointers inputs, Pointers outputs) const {
+    const auto collides = [&](const std::pair<int, int>& hazard) {
+      return inputs[hazard.first] == outputs[hazard.second];
+    };
+    const bool buffers = buffered_ && std::ranges::any_of(in_place_.program().hazards, collides);
+    (buffers ? *buffered_ : in_place_).run(inputs, outputs);
+  }
+
+ private:
+  DividedProgram in_place_;
+  std::optional<DividedProgram> buffered_;
 };
 
-FusedPlan::FusedPlan(const FusedLoop& loop) : kernel_(std::make_shared<Kernel>(Kernel{loop})) {}
+FusedPlan::FusedPlan(const FusedLoop& loop) : kernel_(std::make_shared<Kernel>(loop)) {}
 
-void FusedPlan::run(std::span<void* const> inputs, std::span<void* const> outputs) const {
-  reference::run_fused_loop(kernel_->loop, inputs, outputs);
-}
+void FusedPlan::run(Pointers inputs, Pointers outputs) const { kernel_->run(inputs, outputs); }
 
 }  // namespace einloom::cpu

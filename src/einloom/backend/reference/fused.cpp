@@ -48,7 +48,8 @@ Index offset_of(const Extents& position, const Extents& strides) {
 }
 
 Scalar load(const void* data, DType dtype, Index offset) {
-  return visit_dtype(dtype, [&]<class T>(T) { return Scalar(static_cast<const T*>(data)[offset]); });
+  return visit_dtype(dtype,
+                     [&]<class T>(T) { return Scalar(static_cast<const T*>(data)[offset]); });
 }
 
 void store(void* data, DType dtype, Index offset, const Scalar& value) {
@@ -109,7 +110,8 @@ void run_fused_loop(const FusedLoop& loop, std::span<void* const> inputs,
       const Index offset = offset_of(position, output.strides);
       if (output.combiner) {  // Totals are kept in the widest type of their kind.
         Scalar& total = totals[i][offset];
-        total = find_function(scalar_math::function_of(*output.combiner), value.dtype())(total, value);
+        total =
+            find_function(scalar_math::function_of(*output.combiner), value.dtype())(total, value);
       } else {
         store(outputs[i], loop.steps[output.step].dtype, offset, value);
       }

@@ -1,0 +1,259 @@
+#include <algorithm>
+
+#include "einloom/backend/cpu/fused/simplify.h"
+#include "einloom/backend/cpu/fused/tile_program.h"
+#include "einloom/prim/scalar_math.h"
+
+namespace einloom::cpu::fused {
+namespace {
+
+using Kind = ScalarStep::Kind;
+
+/// Tiles shrink until their registers fit this, which leaves L1 room for the operands in memory.
+constexpr Index kRegisterBudget = 20 << 10;
+/// Below this, calls cost more than spilling to L2 does.
+constexpr Index kSmallestTile = 256;
+/// Kernels take turns often enough, at this size, for arithmetic to overlap with prefetching.
+constexpr Index kLargestTile = 1024;
+/// A lone kernel has no turns to take.
+constexpr Index kLoneKernelTile = 4096;
+
+/// Roughly the cycles for a vector. It decides only how much work a thread gets at a time.
+Index cost_of(ScalarFunction function) {
+  using enum ScalarFunction;
+  if (function == Divide || function == Sqrt || function == Rsqrt) return 4;
+  const bool is_slow = (function >= Pow && function <= ErfInv) || function == Atan2 ||
+                       function == Hash || function == Uniform;
+  return is_slow ? 16 : 1;
+}
+
+/// Where a step's value is, and what it varies with.
+struct Value {
+  int level = 0;
+  bool by_row = false;
+  bool by_column = false;
+  int memory = -1;    ///< A load's slot.
+  int packed = -1;    ///< The slot of its dense tile, or of its copies if it is uniform.
+  int expanded = -1;  ///< The slot of a whole tile of a uniform value.
+  TileStrides strides;
+
+  bool uniform() const { return !by_row && !by_column; }
+  Span span() const { return by_row ? Span::Tile : (by_column ? Span::AllRows : Span::Uniform); }
+};
+
+class Compiler {
+ public:
+  Compiler(const FusedLoop& loop, Reads reads, Index capacity)
+      : loop_(loop), reads_(reads), program_{Tiling(loop, capacity)}, values_(loop.steps.size()) {}
+
+  /// `original` knows the types of reduced outputs.
+  TileProgram compile(const FusedLoop& original) && {
+    for (int step = 0; step < std::ssize(values_); ++step) add_step(step);
+    for (int i = 0; i < std::ssize(loop_.outputs); ++i) {
+      const LoopOutput& output = loop_.outputs[i];
+      if (output.step < 0) continue;
+      const DType dtype = original.steps[original.outputs[i].step].dtype;
+      const int slot = add_slot({Slot::Kind::Output, i, size_of(dtype), false, output.strides});
+      if (output.combiner) {
+        add_reduction(output, *output.combiner, slot, dtype);
+      } else {
+        add_store(output, slot);
+      }
+    }
+    schedule(program_);
+    return std::move(program_);
+  }
+
+ private:
+  const Tiling& tiling() const { return program_.tiling; }
+  int innermost_level() const { return static_cast<int>(tiling().grid.size()); }
+  int bytes_of(int step) const { return size_of(loop_.steps[step].dtype); }
+
+  int add_slot(Slot slot) {
+    program_.slots.push_back(std::move(slot));
+    return static_cast<int>(program_.slots.size()) - 1;
+  }
+
+  int add_register(int element_bytes, bool uniform) {
+    return add_slot({Slot::Kind::Register, 0, element_bytes, uniform});
+  }
+
+  int add_constant(const Scalar& value, DType dtype) {
+    std::vector<std::byte>& constants = program_.constants;
+    const Index offset = std::ssize(constants);
+    constants.resize(offset + kUniformCopies * size_of(dtype));
+    visit_dtype(dtype, [&]<class T>(T) {
+      std::fill_n(reinterpret_cast<T*>(constants.data() + offset), kUniformCopies, value.as<T>());
+    });
+    return add_slot({Slot::Kind::Constant, offset, size_of(dtype), true});
+  }
+
+  void emit(const Instruction& instruction, Index cost) {
+    program_.instructions.push_back(instruction);
+    if (instruction.level < innermost_level() || instruction.span < Span::Largest) return;
+    program_.cost += cost * divide_up(program_.slots[instruction.out].element_bytes, sizeof(float));
+  }
+
+  void emit_copy(int out, TileStrides out_strides, int in, TileStrides in_strides, Span span,
+                 int level) {
+    emit({.out = out,
+          .in = {in, in, in},
+          .span = span,
+          .level = level,
+          .copy = find_copy_kernel(program_.slots[in].element_bytes),
+          .out_strides = out_strides,
+          .in_strides = in_strides},
+         in_strides.column == 0 || in_strides.column == 1 ? 1 : 8);
+  }
+
+  Value varying_with(const Extents& strides) const {
+    Value value{.strides = tiling().tile_strides(strides)};
+    value.by_row = value.strides.row != 0;
+    value.by_column = value.strides.column != 0;
+    for (int depth = 0; depth < innermost_level(); ++depth) {
+      // Packed rows are as long as the tile's, which may differ from the previous tile's.
+      const bool repacks = value.by_row && depth == tiling().columns.grid_loop;
+      if (repacks || strides[tiling().grid[depth].axis] != 0) value.level = depth + 1;
+    }
+    return value;
+  }
+
+  /// Loads that can't be read in place are copied only once something asks for them.
+  int packed(int step) {
+    Value& value = values_[step];
+    if (value.packed < 0) {
+      value.packed = add_register(bytes_of(step), value.uniform());
+      emit_copy(value.packed, {kPacked, 1}, value.memory, value.strides, value.span(), value.level);
+    }
+    return value.packed;
+  }
+
+  int whole_tile(int step) {
+    Value& value = values_[step];
+    if (!value.uniform() || tiling().points() <= kUniformCopies) return packed(step);
+    if (value.expanded < 0) {
+      value.expanded = add_register(bytes_of(step), false);
+      const bool is_load = value.packed < 0;
+      emit_copy(value.expanded, {kPacked, 1}, is_load ? value.memory : value.packed, {},
+                Span::Largest, value.level);
+    }
+    return value.expanded;
+  }
+
+  void add_step(int index) {
+    const ScalarStep& step = loop_.steps[index];
+    Value& value = values_[index];
+    if (step.kind == Kind::Apply) return add_apply(step, value);
+    if (step.kind == Kind::Constant) {
+      value.packed = add_constant(step.constant, step.dtype);
+      return;
+    }
+    value = varying_with(step.strides);
+    if (step.kind == Kind::Position) return add_position(step, value);
+    value.memory = add_slot({Slot::Kind::Input, step.input, bytes_of(index), false, step.strides});
+    if (reads_ == Reads::Buffered) {
+      packed(index);
+    } else if (tiling().is_dense(value.strides)) {
+      value.packed = value.memory;
+      program_.cost += divide_up(bytes_of(index), sizeof(float));
+    }
+  }
+
+  void add_position(const ScalarStep& step, Value& value) {
+    const int start =
+        add_slot({Slot::Kind::Position, step.constant.as<Index>(), 1, false, step.strides});
+    value.packed = add_register(size_of(step.dtype), value.uniform());
+    emit({.out = value.packed,
+          .in = {start, start, start},
+          .span = value.span(),
+          .level = value.level,
+          .position = find_position_kernel(),
+          .in_strides = value.strides},
+         1);
+  }
+
+  void add_apply(const ScalarStep& step, Value& value) {
+    std::array<int, 3> operands = step.operands;
+    for (int& operand : operands) {
+      if (operand < 0) operand = operands[0];
+      value.level = std::max(value.level, values_[operand].level);
+      value.by_row |= values_[operand].by_row;
+      value.by_column |= values_[operand].by_column;
+    }
+    // The second operand has the type that Where selects, and every other function's only type.
+    const MapKernel kernel =
+        find_map_kernel(step.function, loop_.steps[operands[1]].dtype, step.dtype);
+    Instruction instruction{.map = kernel.run, .span = value.span(), .level = value.level};
+    for (int i = 0; i < 3; ++i) {
+      const bool may_be_uniform = kernel.takes_uniform || value.uniform();
+      instruction.in[i] = may_be_uniform ? packed(operands[i]) : whole_tile(operands[i]);
+      if (kernel.takes_uniform && values_[operands[i]].uniform()) instruction.uniform |= 1U << i;
+    }
+    instruction.out = value.packed = add_register(size_of(step.dtype), value.uniform());
+    const bool once = value.uniform() && !kernel.takes_uniform;
+    if (once) instruction.span = Span::One;
+    emit(instruction, cost_of(step.function));
+    if (once) emit_copy(value.packed, {kPacked, 1}, value.packed, {}, Span::Uniform, value.level);
+  }
+
+  void add_store(const LoopOutput& output, int slot) {
+    const Value& value = values_[output.step];
+    const TileStrides strides = tiling().tile_strides(output.strides);
+    if (value.packed < 0) {
+      return emit_copy(slot, strides, value.memory, value.strides, Span::Tile, innermost_level());
+    }
+    const bool fills_each_tile = value.level == innermost_level() && !value.uniform() &&
+                                 (value.by_row || tiling().rows.size == 1);
+    if (Slot& home = program_.slots[value.packed]; reads_ == Reads::InPlace &&
+                                                   home.kind == Slot::Kind::Register &&
+                                                   fills_each_tile && tiling().is_dense(strides)) {
+      home = std::move(program_.slots.back());  // The value is computed where it belongs.
+      program_.slots.pop_back();
+      return;
+    }
+    emit_copy(slot, strides, value.packed,
+              value.uniform() ? TileStrides{} : TileStrides{kPacked, 1}, Span::Tile,
+              innermost_level());
+  }
+
+  void add_reduction(const LoopOutput& output, Combiner combiner, int slot, DType stored) {
+    const DType dtype = loop_.steps[output.step].dtype;
+    const int bytes = size_of(dtype);
+    const Index totals = tiling().columns.reduced ? tiling().rows.size : tiling().points();
+    const bool few = totals <= kUniformCopies;
+    const auto narrowing = [&] { return find_map_kernel(ScalarFunction::Cast, dtype, stored).run; };
+    program_.reductions.push_back(
+        {.value = whole_tile(output.step),
+         .identity = add_constant(identity_of(combiner, dtype), dtype),
+         .output = slot,
+         .row_totals = add_register(bytes, few || !tiling().columns.reduced),
+         .block_totals = add_register(bytes, few),
+         .totals = add_register(bytes, few),
+         .output_strides = tiling().tile_strides(output.strides),
+         .element_bytes = bytes,
+         .reduce_rows = find_reduce_kernel(combiner, dtype),
+         .combine = find_map_kernel(scalar_math::function_of(combiner), dtype, dtype).run,
+         .narrow = stored == dtype ? nullptr : narrowing(),
+         .copy = find_copy_kernel(bytes),
+         .store = find_copy_kernel(size_of(stored))});
+    program_.cost += divide_up(bytes, sizeof(float));
+  }
+
+  const FusedLoop& loop_;
+  Reads reads_;
+  TileProgram program_;
+  std::vector<Value> values_;
+};
+
+}  // namespace
+
+TileProgram compile(const FusedLoop& loop, Reads reads) {
+  const FusedLoop simple = simplify(loop);
+  const auto applies = std::ranges::count(simple.steps, Kind::Apply, &ScalarStep::kind);
+  for (Index capacity = applies <= 1 ? kLoneKernelTile : kLargestTile;; capacity /= 2) {
+    TileProgram program = Compiler(simple, reads, capacity).compile(loop);
+    if (program.register_bytes <= kRegisterBudget || capacity <= kSmallestTile) return program;
+  }
+}
+
+}  // namespace einloom::cpu::fused

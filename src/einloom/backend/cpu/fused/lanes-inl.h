@@ -1,0 +1,60 @@
+// Vector types, and loads and stores of part of a vector. Included once per Highway target.
+
+#if defined(EINLOOM_FUSED_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef EINLOOM_FUSED_LANES_INL_H
+#undef EINLOOM_FUSED_LANES_INL_H
+#else
+#define EINLOOM_FUSED_LANES_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+
+#include "einloom/backend/cpu/fused/kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace einloom::cpu::fused::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+using Tag = hn::ScalableTag<T>;
+template <class T>
+using Vector = hn::Vec<Tag<T>>;
+template <class V>
+using Lane = hn::TFromV<V>;
+template <class T>
+inline constexpr Index kLanes = hn::MaxLanes(Tag<T>());
+
+/// Whether masked loads and stores are safe at the end of an allocation.
+inline constexpr bool kHasMaskedMemory = HWY_MEM_OPS_MIGHT_FAULT == 0;
+
+template <class V>
+HWY_INLINE V splat(double value) {
+  return hn::Set(Tag<Lane<V>>(), static_cast<Lane<V>>(value));
+}
+
+/// The first `count` lanes come from memory, and the others are zero.
+template <class T>
+HWY_INLINE Vector<T> load_first(const T* from, Index count) {
+  const Tag<T> d;
+  if constexpr (kHasMaskedMemory) return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+  T lanes[kLanes<T>] = {};
+  std::copy_n(from, count, lanes);
+  return hn::LoadU(d, lanes);
+}
+
+template <class T>
+HWY_INLINE void store_first(Vector<T> values, T* to, Index count) {
+  const Tag<T> d;
+  if constexpr (kHasMaskedMemory) return hn::BlendedStore(values, hn::FirstN(d, count), d, to);
+  T lanes[kLanes<T>];
+  hn::StoreU(values, d, lanes);
+  std::copy_n(lanes, count, to);
+}
+
+}  // namespace einloom::cpu::fused::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

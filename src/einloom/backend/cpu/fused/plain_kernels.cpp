@@ -1,0 +1,185 @@
+// Plain loops over scalar_math and convert_element, which the compiler vectorises for each target.
+
+#include "einloom/backend/cpu/fused/kernels.h"
+#include "einloom/base/fail.h"
+#include "einloom/prim/scalar_math.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "einloom/backend/cpu/fused/plain_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "einloom/backend/cpu/fused/lanes-inl.h"
+
+// The result may be an operand, but never a shifted one, so the loops need no check for overlap.
+#if HWY_COMPILER_CLANG
+#define EINLOOM_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define EINLOOM_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace einloom::cpu::fused::HWY_NAMESPACE {
+namespace {
+
+using enum ScalarFunction;
+
+/// Compilers vectorise loads and stores of bytes and of plain numbers, but not of bool or structs.
+template <class T>
+using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t,
+                                  std::conditional_t<HalfElement<T>, std::uint16_t, T>>;
+
+template <class T>
+HWY_INLINE T load(const void* data, Index i) {
+  const Stored<T> value = static_cast<const Stored<T>*>(data)[i];
+  if constexpr (HalfElement<T>) {
+    return std::bit_cast<T>(value);
+  } else {
+    return static_cast<T>(value);
+  }
+}
+
+template <class T>
+HWY_INLINE void store(void* data, Index i, T value) {
+  if constexpr (HalfElement<T>) {
+    static_cast<std::uint16_t*>(data)[i] = value.bits;
+  } else if constexpr (ComplexElement<T>) {
+    static_cast<typename T::value_type*>(data)[2 * i] = value.real();
+    static_cast<typename T::value_type*>(data)[2 * i + 1] = value.imag();
+  } else {
+    static_cast<Stored<T>*>(data)[i] = value;
+  }
+}
+
+/// Signed and unsigned integers share a loop wherever their bits come out the same.
+template <class T, bool Signless>
+using Shared = typename std::conditional_t<IntegerElement<T> && Signless, std::make_unsigned<T>,
+                                           std::type_identity<T>>::type;
+
+template <ScalarFunction F, class T>
+void map(void* out, const void* a, const void* b, const void*, Index count, unsigned) {
+  EINLOOM_INDEPENDENT
+  for (Index i = 0; i < count; ++i) {
+    store(out, i, scalar_math::evaluate<F>(load<T>(a, i), load<T>(b, i)));
+  }
+}
+
+/// Selects by masking, so that the scalar tail has no branch to mispredict.
+template <class Word, int Words = 1>
+void where(void* out, const void* condition, const void* a, const void* b, Index count, unsigned) {
+  EINLOOM_INDEPENDENT
+  for (Index i = 0; i < count; ++i) {
+    const auto mask = static_cast<Word>(-Word{load<bool>(condition, i)});
+    for (Index word = i * Words; word < (i + 1) * Words; ++word) {
+      store<Word>(out, word, (load<Word>(a, word) & mask) | (load<Word>(b, word) & ~mask));
+    }
+  }
+}
+
+template <class T>
+void uniform(void* out, const void* keys, const void* counters, const void*, Index count,
+             unsigned) {
+  EINLOOM_INDEPENDENT
+  for (Index i = 0; i < count; ++i) {
+    const auto bits = threefry(load<std::uint64_t>(keys, i), load<std::uint64_t>(counters, i));
+    store(out, i, uniform_from_bits<T>(bits));
+  }
+}
+
+template <class To, class From>
+void cast(void* out, const void* in, const void*, const void*, Index count, unsigned) {
+  Index done = 0;
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2  // These have instructions for float16.
+  const Tag<float> wide;
+  const hn::Rebind<hwy::float16_t, Tag<float>> narrow;
+  if constexpr (std::is_same_v<From, Float16> || std::is_same_v<To, Float16>) {
+    for (; done + kLanes<float> <= count; done += kLanes<float>) {
+      if constexpr (std::is_same_v<From, Float16>) {
+        const auto halves = hn::LoadU(narrow, static_cast<const hwy::float16_t*>(in) + done);
+        hn::StoreU(hn::PromoteTo(wide, halves), wide, static_cast<float*>(out) + done);
+      } else {
+        const auto halves =
+            hn::DemoteTo(narrow, hn::LoadU(wide, static_cast<const float*>(in) + done));
+        hn::StoreU(halves, narrow, static_cast<hwy::float16_t*>(out) + done);
+      }
+    }
+  }
+#endif
+  EINLOOM_INDEPENDENT
+  for (Index i = done; i < count; ++i) store(out, i, convert_element<To>(load<From>(in, i)));
+}
+
+template <class T>
+struct MapFinder {
+  template <ScalarFunction F>
+  MapFunction operator()() const {
+    constexpr bool kSignless =
+        F == Add || F == Subtract || F == Multiply || F == Negative || F == Equal || F == NotEqual;
+    if constexpr (scalar_math::Defined<F, T>) return map<F, Shared<T, kSignless>>;
+    return nullptr;
+  }
+};
+
+template <class From>
+struct CastFinder {
+  template <class To>
+  MapFunction operator()(To) const {
+    constexpr DType kFrom = dtype_of<From>();
+    constexpr DType kTo = dtype_of<To>();
+    constexpr bool kIntegers = std::is_integral_v<From> && std::is_integral_v<To>;
+    if constexpr (kFrom != kTo && has_cast_kernel(kFrom, kTo)) {
+      return cast<Shared<To, kIntegers>, Shared<From, kIntegers && sizeof(To) <= sizeof(From)>>;
+    }
+    return nullptr;
+  }
+};
+
+void positions(void* out, std::uint64_t start, TileStrides strides, Index rows, Index columns) {
+  auto* to = static_cast<std::uint64_t*>(out);
+  for (Index row = 0; row < rows; ++row, start += strides.row) {
+    std::uint64_t position = start;
+    for (Index column = 0; column < columns; ++column, position += strides.column) *to++ = position;
+  }
+}
+
+}  // namespace
+
+MapFunction find_plain_function(ScalarFunction function, DType operand, DType result) {
+  if (function == Uniform) return result == DType::Float32 ? uniform<float> : uniform<double>;
+  if (function == Where) {
+    constexpr std::array kByWidth{where<std::uint8_t>, where<std::uint16_t>, where<std::uint32_t>,
+                                  where<std::uint64_t>, where<std::uint64_t, 2>};
+    return kByWidth[std::countr_zero(static_cast<unsigned>(size_of(operand)))];
+  }
+  return visit_dtype(operand, [&]<class T>(T) {
+    if (function == Cast) return visit_dtype(result, CastFinder<T>{});
+    return scalar_math::visit_function(function, MapFinder<T>{});
+  });
+}
+
+PositionFunction find_position_function() { return positions; }
+
+}  // namespace einloom::cpu::fused::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace einloom::cpu::fused {
+
+HWY_EXPORT(find_plain_function);
+HWY_EXPORT(find_position_function);
+
+MapKernel find_map_kernel(ScalarFunction function, DType operand, DType result) {
+  if (const MapKernel kernel = find_vector_kernel(function, operand); kernel.run != nullptr) {
+    return kernel;
+  }
+  const MapFunction run = HWY_DYNAMIC_DISPATCH(find_plain_function)(function, operand, result);
+  if (run == nullptr) {
+    fail<TypeError>("scalar function {} doesn't take {}", static_cast<int>(function),
+                    name_of(operand));
+  }
+  return {run, false};
+}
+
+PositionFunction find_position_kernel() { return HWY_DYNAMIC_DISPATCH(find_position_function)(); }
+
+}  // namespace einloom::cpu::fused
+#endif

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "einloom/program/fused_loop.h"
+
+namespace einloom::cpu::fused {
+
+/// The same work in the form that the kernels take:
+/// - no step is unused, and each load comes just before its first use;
+/// - half types are only loaded, selected, cast and stored, and a reduced one is left in float32;
+/// - the loops are merged and ordered as memory is, the innermost last, and there are at least two.
+/// A nest of no points becomes one that stores the identities; its other outputs have step -1.
+FusedLoop simplify(const FusedLoop& loop);
+
+/// The strides of a load or an output, and how many bytes of memory they cover.
+struct Footprint {
+  const Extents* strides;
+  double bytes;
+};
+
+/// Largest first; among equals, outputs come before loads.
+std::vector<Footprint> footprints_of(const FusedLoop& loop);
+
+}  // namespace einloom::cpu::fused

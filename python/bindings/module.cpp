@@ -1,5 +1,7 @@
 #include <nanobind/nanobind.h>
 
+#include "array_caster.h"
+#include "bindings.h"
 #include "einloom/base/error.h"
 
 namespace nb = nanobind;
@@ -22,4 +24,6 @@ void translate_exception(const std::exception_ptr& thrown, void* /*payload*/) {
 NB_MODULE(_core, module) {
   module.doc() = "The compiled core of Einloom.";
   nb::register_exception_translator(translate_exception);
+  einloom::python::import_numpy();
+  einloom::python::bind_einsum(module);
 }

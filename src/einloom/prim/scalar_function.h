@@ -64,7 +64,8 @@ enum class ScalarFunction : std::uint8_t {
   // Bool. Add and Multiply are "or" and "and".
   LogicalNot,
 
-  // A uint64 key and a uint64 counter. The bits are the same on every back end and in every release.
+  // A uint64 key and a uint64 counter. The bits are the same on every back end and in every
+  // release.
   Hash,     ///< A new uint64 key.
   Uniform,  ///< A float32 or float64 in the open interval (0, 1), symmetric about 1/2.
 };

@@ -19,7 +19,9 @@ std::string_view name_of_target(std::int64_t target) {
 std::int64_t best_of(std::int64_t targets) { return targets & -targets; }
 
 // The static target always runs, even if the shared library was built with another fallback.
-std::int64_t enabled_targets() { return (hwy::SupportedTargets() & HWY_TARGETS) | HWY_STATIC_TARGET; }
+std::int64_t enabled_targets() {
+  return (hwy::SupportedTargets() & HWY_TARGETS) | HWY_STATIC_TARGET;
+}
 
 // Remembered, because Highway forgets what the processor has once a test has narrowed it.
 std::int64_t processor_targets() {

@@ -1,0 +1,48 @@
+#pragma once
+
+// NumPy's and JAX's many spellings of einsum's and dot_general's arguments.
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+#include <vector>
+
+#include "einloom/runtime/array_einsum.h"
+
+namespace einloom::python {
+
+/// An equation and its operands, from either `equation, a, b` or `a, labels, b, labels[, labels]`.
+class EinsumCall {
+ public:
+  explicit EinsumCall(const nanobind::args& arguments);
+
+  std::string_view equation() const { return spelled_.empty() ? given_ : spelled_; }
+  std::size_t operand_count() const { return operand_count_; }
+  nanobind::handle operand(std::size_t i) const { return arguments_[first_ + i * step_]; }
+  std::vector<Array> arrays() const;
+
+ private:
+  const nanobind::args& arguments_;
+  std::string_view given_;
+  std::string spelled_;
+  std::size_t operand_count_;
+  std::size_t first_ = 1;
+  std::size_t step_ = 1;
+};
+
+ResultOrder to_result_order(nanobind::handle order);
+Casting to_casting(nanobind::handle casting);
+
+/// Sets `optimize` and `memory_limit` in `options`, whose dtype must be set already.
+void read_optimize(nanobind::handle optimize, nanobind::handle memory_limit,
+                   const std::vector<Array>& operands, EinsumOptions& options);
+
+DotDimensions to_dot_dimensions(nanobind::handle dimension_numbers);
+DotOptions to_dot_options(nanobind::handle precision, nanobind::handle preferred_element_type);
+
+/// The dimensions of numpy.tensordot's `axes`.
+DotDimensions to_tensordot_dimensions(nanobind::handle axes, int lhs_rank, int rhs_rank);
+
+PartialShape to_partial_shape(nanobind::handle shape);
+
+}  // namespace einloom::python

@@ -49,8 +49,9 @@ class RandomCase {
  public:
   explicit RandomCase(unsigned seed) : random_(seed) {
     choose_extents();
+    if (seed % 3 == 0) only_dtype_ = seed % 2 == 0 ? DType::Float32 : DType::Float64;
     for (Index i = below(4); i >= 0; --i) add_leaf(any_dtype());
-    for (Index i = below(12); i > 0; --i) add_operation();
+    for (Index i = below(only_dtype_ ? 30 : 12); i > 0; --i) add_operation();
     std::vector<bool> reduced;
     for (const Index extent : loop_.extents) reduced.push_back(extent == 0 || below(2) == 0);
     const bool reduces = below(2) == 0;
@@ -79,7 +80,7 @@ class RandomCase {
   };
 
   Index below(Index limit) { return static_cast<Index>(random_() % limit); }
-  DType any_dtype() { return below(3) == 0 ? DType::Float32 : static_cast<DType>(below(15)); }
+  DType any_dtype() { return only_dtype_.value_or(static_cast<DType>(below(15))); }
 
   void choose_extents() {
     constexpr Index kSizes[] = {1, 2, 3, 5, 10, 16, 17, 33, 64, 70, 129, 200, 1030, 4200};
@@ -135,7 +136,9 @@ class RandomCase {
     return add_apply(loop_, Cast, dtype, position);
   }
 
-  int any_step() { return static_cast<int>(std::max(below(step_count()), below(step_count()))); }
+  int any_step() {
+    return static_cast<int>(below(2) == 0 ? step_count() - 1 : below(step_count()));
+  }
   Index step_count() const { return std::ssize(loop_.steps); }
   int step_of(DType dtype) {
     return below(3) == 0 ? add_leaf(dtype) : add_apply(loop_, Cast, dtype, any_step());
@@ -158,6 +161,8 @@ class RandomCase {
     allow(is_complex(dtype), {Real, Imag, Conj});
     allow(dtype == DType::Bool, {LogicalNot});
     allow(dtype == DType::UInt64, {Hash, Uniform, Uniform});
+    if (dtype == only_dtype_)
+      choices = {Add, Subtract, Multiply, Divide, Maximum, Minimum, Negative, Sqrt};
     const ScalarFunction function = choices[below(std::ssize(choices))];
     const auto is_any = [&](auto... functions) { return ((function == functions) || ...); };
     DType result = dtype;
@@ -167,7 +172,7 @@ class RandomCase {
     if (is_any(Uniform)) result = below(2) == 0 ? DType::Float32 : DType::Float64;
     const bool unary =
         is_any(Negative, Abs, Sign, Sqrt, Rsqrt, Floor, Ceil, Round, Real, Imag, Conj, LogicalNot);
-    const int b = unary ? -1 : step_of(dtype);
+    const int b = unary ? -1 : (below(8) == 0 ? a : step_of(dtype));
     if (function == Where) {
       add_apply(loop_, Where, dtype, step_of(DType::Bool), a, b);
     } else {
@@ -226,13 +231,14 @@ class RandomCase {
   }
 
   std::mt19937_64 random_;
+  std::optional<DType> only_dtype_;  ///< For programs of long runs of arithmetic.
   FusedLoop loop_;
   std::vector<Buffer> buffers_;
   std::vector<int> output_buffers_;
 };
 
 TEST(FusedLoop, RandomProgramsMatchTheReference) {
-  for (unsigned seed = 0; seed < 1500 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < 3000 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     RandomCase(seed).check();
   }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 
 #include "einloom/backend/cpu/fused/simplify.h"
 #include "einloom/backend/cpu/fused/tile_program.h"
@@ -183,7 +184,11 @@ class Compiler {
     // The second operand has the type that Where selects, and every other function's only type.
     const MapKernel kernel =
         find_map_kernel(step.function, loop_.steps[operands[1]].dtype, step.dtype);
-    Instruction instruction{.map = kernel.run, .span = value.span(), .level = value.level};
+    Instruction instruction{.map = kernel.run,
+                            .span = value.span(),
+                            .level = value.level,
+                            .function = step.function,
+                            .chain = find_chain_kernel(step.dtype)};
     for (int i = 0; i < 3; ++i) {
       const bool may_be_uniform = kernel.takes_uniform || value.uniform();
       instruction.in[i] = may_be_uniform ? packed(operands[i]) : whole_tile(operands[i]);
@@ -199,6 +204,10 @@ class Compiler {
   void add_store(const LoopOutput& output, int slot) {
     const Value& value = values_[output.step];
     const TileStrides strides = tiling().tile_strides(output.strides);
+    // A transposition writes a few bytes of many rows at a time, so it goes by way of a register.
+    if (std::abs(value.strides.row) == 1 && value.by_column && !tiling().is_dense(strides)) {
+      packed(output.step);
+    }
     if (value.packed < 0) {
       return emit_copy(slot, strides, value.memory, value.strides, Span::Tile, innermost_level());
     }

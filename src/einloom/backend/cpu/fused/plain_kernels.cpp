@@ -56,10 +56,39 @@ using Shared = typename std::conditional_t<IntegerElement<T> && Signless, std::m
                                            std::type_identity<T>>::type;
 
 template <ScalarFunction F, class T>
+HWY_INLINE auto compute(T a, T b) {
+  if constexpr ((F == FloorDiv || F == Mod) && IntegerElement<T> && sizeof(T) <= 4) {
+    // No vector unit divides integers, but a quotient of doubles is close enough to floor. Adding
+    // 1.5 · 2^52 leaves it, wrapped, in the lowest bits.
+    const double quotient = std::floor(static_cast<double>(a) / static_cast<double>(b));
+    const auto whole =
+        static_cast<std::uint32_t>(std::bit_cast<std::uint64_t>(quotient + 0x1.8p52));
+    const std::uint32_t result = F == Mod ? a - whole * b : whole;
+    return static_cast<T>(b == 0 ? 0 : result);
+  } else {
+    return scalar_math::evaluate<F>(a, b);
+  }
+}
+
+/// As convert_element, in forms that compilers vectorise well.
+template <class To, class From>
+HWY_INLINE To convert(From value) {
+  if constexpr (std::is_floating_point_v<From> && IntegerElement<To> && sizeof(To) < 4) {
+    constexpr From kLowest = std::numeric_limits<To>::min();
+    constexpr From kHighest = std::numeric_limits<To>::max();
+    value = value == value ? value : 0;
+    value = value > kLowest ? value : kLowest;
+    return static_cast<To>(static_cast<std::int32_t>(value < kHighest ? value : kHighest));
+  } else {
+    return convert_element<To>(value);
+  }
+}
+
+template <ScalarFunction F, class T>
 void map(void* out, const void* a, const void* b, const void*, Index count, unsigned) {
   EINLOOM_INDEPENDENT
   for (Index i = 0; i < count; ++i) {
-    store(out, i, scalar_math::evaluate<F>(load<T>(a, i), load<T>(b, i)));
+    store(out, i, compute<F>(load<T>(a, i), load<T>(b, i)));
   }
 }
 
@@ -105,7 +134,7 @@ void cast(void* out, const void* in, const void*, const void*, Index count, unsi
   }
 #endif
   EINLOOM_INDEPENDENT
-  for (Index i = done; i < count; ++i) store(out, i, convert_element<To>(load<From>(in, i)));
+  for (Index i = done; i < count; ++i) store(out, i, convert<To>(load<From>(in, i)));
 }
 
 template <class T>
@@ -126,7 +155,7 @@ struct CastFinder {
     constexpr DType kFrom = dtype_of<From>();
     constexpr DType kTo = dtype_of<To>();
     constexpr bool kIntegers = std::is_integral_v<From> && std::is_integral_v<To>;
-    if constexpr (kFrom != kTo && has_cast_kernel(kFrom, kTo)) {
+    if constexpr (kFrom != kTo && kFrom != DType::Bool && has_cast_kernel(kFrom, kTo)) {
       return cast<Shared<To, kIntegers>, Shared<From, kIntegers && sizeof(To) <= sizeof(From)>>;
     }
     return nullptr;
@@ -149,6 +178,10 @@ MapFunction find_plain_function(ScalarFunction function, DType operand, DType re
     constexpr std::array kByWidth{where<std::uint8_t>, where<std::uint16_t>, where<std::uint32_t>,
                                   where<std::uint64_t>, where<std::uint64_t, 2>};
     return kByWidth[std::countr_zero(static_cast<unsigned>(size_of(operand)))];
+  }
+  if (function == Cast && operand == DType::Bool) {  // A bool is a byte that is 0 or 1.
+    if (result == DType::UInt8) return cast<std::uint8_t, std::uint8_t>;
+    operand = DType::UInt8;
   }
   return visit_dtype(operand, [&]<class T>(T) {
     if (function == Cast) return visit_dtype(result, CastFinder<T>{});

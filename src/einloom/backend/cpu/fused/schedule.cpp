@@ -102,10 +102,14 @@ void find_moves(TileProgram& program) {
 }  // namespace
 
 void schedule(TileProgram& program) {
-  std::ranges::stable_sort(program.instructions, {}, &Instruction::level);
+  // Smaller spans never read larger ones, so they may go first, which leaves longer chains.
+  std::ranges::stable_sort(program.instructions, {}, [](const Instruction& instruction) {
+    return std::pair(instruction.level, std::max(instruction.span, Span::Uniform));
+  });
   const Lifetimes lifetimes(program);
   place_registers(program, lifetimes);
   find_hazards(program, lifetimes);
+  join_chains(program, lifetimes.last_read);
   find_moves(program);
 }
 

@@ -119,12 +119,19 @@ HWY_INLINE T fold(T total, const T* values, Index count) {
 template <ScalarFunction F, class V>
 HWY_INLINE V combine(V a, V b) {
   if constexpr (F == Add) return a + b;
-  return F == Maximum ? maximum(a, b) : minimum(a, b);
+  return F == Maximum ? hn::Max(a, b) : hn::Min(a, b);
 }
 
-/// Combines whole vectors, in four chains to hide the latency.
-template <ScalarFunction F, class T>
-HWY_INLINE Vector<T> fold_vectors(Vector<T> total, const T* values, Index count) {
+template <ScalarFunction F, class V, class Mask>
+HWY_INLINE V absorb(V total, V values, Mask& saw_nan) {
+  if constexpr (F != Add) saw_nan = hn::Or(saw_nan, hn::IsNaN(values));
+  return combine<F>(total, values);
+}
+
+/// Combines whole vectors, in four chains to hide the latency. Max and Min may drop a NaN, so they
+/// note it apart, which is faster than passing it along.
+template <ScalarFunction F, class T, class Mask>
+HWY_INLINE Vector<T> fold_vectors(Vector<T> total, const T* values, Index count, Mask& saw_nan) {
   const Tag<T> d;
   constexpr Index kChains = 4;
   Index i = 0;
@@ -132,12 +139,12 @@ HWY_INLINE Vector<T> fold_vectors(Vector<T> total, const T* values, Index count)
     std::array<Vector<T>, kChains> chains{total, total, total, total};
     for (; i + kChains * kLanes<T> <= count; i += kChains * kLanes<T>) {
       for (Index k = 0; k < kChains; ++k) {
-        chains[k] = combine<F>(chains[k], hn::LoadU(d, values + i + k * kLanes<T>));
+        chains[k] = absorb<F>(chains[k], hn::LoadU(d, values + i + k * kLanes<T>), saw_nan);
       }
     }
     total = combine<F>(combine<F>(chains[0], chains[1]), combine<F>(chains[2], chains[3]));
   }
-  for (; i < count; i += kLanes<T>) total = combine<F>(total, hn::LoadU(d, values + i));
+  for (; i < count; i += kLanes<T>) total = absorb<F>(total, hn::LoadU(d, values + i), saw_nan);
   return total;
 }
 
@@ -147,12 +154,13 @@ HWY_INLINE T reduce(const T* values, Index count) {
   const auto identity = splat<Vector<T>>(F == Add ? 0 : (F == Maximum ? -kInfinity : kInfinity));
   const Index rest = count % kLanes<T>;
   const T* tail = values + count - rest;
-  Vector<T> total = fold_vectors<F>(identity, values, count - rest);
-  if constexpr (kHasMaskedMemory) {
-    total =
-        combine<F>(total, hn::IfThenElse(hn::FirstN(d, rest), load_first(tail, rest), identity));
+  auto saw_nan = hn::IsNaN(identity);
+  Vector<T> total = fold_vectors<F>(identity, values, count - rest, saw_nan);
+  if (kHasMaskedMemory && rest > 0) {
+    total = absorb<F>(total, hn::IfThenElse(hn::FirstN(d, rest), load_first(tail, rest), identity),
+                      saw_nan);
   }
-  if (F != Add && !hn::AllFalse(d, hn::IsNaN(total))) return static_cast<T>(kNaN);
+  if (F != Add && !hn::AllFalse(d, saw_nan)) return static_cast<T>(kNaN);
   total = F == Add ? hn::SumOfLanes(d, total)
                    : (F == Maximum ? hn::MaxOfLanes(d, total) : hn::MinOfLanes(d, total));
   return fold<F>(hn::GetLane(total), tail, kHasMaskedMemory ? 0 : rest);
@@ -167,7 +175,8 @@ HWY_INLINE std::complex<T> reduce(const std::complex<T>* values, Index count) {
     const Index rest = count % kPerVector;
     std::complex<T> lanes[kPerVector];
     const auto* parts = reinterpret_cast<const T*>(values);
-    hn::StoreU(fold_vectors<F>(splat<Vector<T>>(0), parts, 2 * (count - rest)), Tag<T>(),
+    auto unused = hn::FirstN(Tag<T>(), 0);
+    hn::StoreU(fold_vectors<F>(splat<Vector<T>>(0), parts, 2 * (count - rest), unused), Tag<T>(),
                reinterpret_cast<T*>(lanes));
     return fold<F>(fold<F>(std::complex<T>{}, lanes, kPerVector), values + count - rest, rest);
   }

@@ -7,6 +7,7 @@
 #include <limits>
 #include <vector>
 
+#include "einloom/backend/cpu/fused/chain.h"
 #include "einloom/backend/cpu/fused/kernels.h"
 #include "einloom/backend/cpu/fused/tiling.h"
 
@@ -38,7 +39,7 @@ inline constexpr int kSpanCount = 5;
 /// As a row stride: the number of columns in the span.
 inline constexpr Index kPacked = std::numeric_limits<Index>::min();
 
-/// One kernel call. Exactly one of the three functions is set.
+/// One kernel call: of the chain if it has links, and else of the one other function that is set.
 struct Instruction {
   MapFunction map = nullptr;
   int out = 0;
@@ -50,6 +51,9 @@ struct Instruction {
   PositionFunction position = nullptr;
   TileStrides out_strides{kPacked, 1};
   TileStrides in_strides;
+  ScalarFunction function = ScalarFunction::Cast;  ///< What `map` computes.
+  ChainFunction chain = nullptr;                   ///< For the type of `map`'s result.
+  std::vector<ChainLink> links;
 };
 
 struct Reduction {
@@ -99,7 +103,11 @@ enum class Reads : std::uint8_t {
 TileProgram compile(const FusedLoop& loop, Reads reads);
 
 /// Completes a program that has its slots, instructions and reductions: orders the instructions,
-/// places the registers, and finds the moves and the hazards.
+/// places the registers, joins arithmetic into chains, and finds the moves and the hazards.
 void schedule(TileProgram& program);
+
+/// Replaces each run of cheap arithmetic with one chain. `last_read` has, for each slot, the last
+/// instruction that reads it.
+void join_chains(TileProgram& program, const std::vector<int>& last_read);
 
 }  // namespace einloom::cpu::fused

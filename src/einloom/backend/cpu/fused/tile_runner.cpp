@@ -102,7 +102,9 @@ void TileRunner::run_next_tile() {
     const auto [rows, columns] = sizes_[static_cast<int>(instruction.span)];
     const auto& [a, b, c] = instruction.in;
     std::byte* out = at(instruction.out);
-    if (instruction.map != nullptr) {
+    if (!instruction.links.empty()) {
+      instruction.chain(instruction.links, slots_, rows * columns);
+    } else if (instruction.map != nullptr) {
       instruction.map(out, at(a), at(b), at(c), rows * columns, instruction.uniform);
     } else if (instruction.copy != nullptr) {
       instruction.copy(out, resolved(instruction.out_strides, columns), at(a),

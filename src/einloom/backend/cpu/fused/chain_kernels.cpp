@@ -1,0 +1,135 @@
+#include "einloom/backend/cpu/fused/chain.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "einloom/backend/cpu/fused/chain_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "einloom/backend/cpu/fused/real_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace einloom::cpu::fused::HWY_NAMESPACE {
+namespace {
+
+using enum ChainOperation;
+
+// clang-format off
+template <ChainOperation Operation, class V>
+HWY_INLINE V compute(V x, V y) {
+  if constexpr (Operation == Load) return y;
+  else if constexpr (Operation == Add) return x + y;
+  else if constexpr (Operation == Multiply) return x * y;
+  else if constexpr (Operation == Subtract) return x - y;
+  else if constexpr (Operation == SubtractFrom) return y - x;
+  else if constexpr (Operation == Divide) return x / y;
+  else if constexpr (Operation == DivideInto) return y / x;
+  else if constexpr (Operation == Maximum) return maximum(x, y);
+  else if constexpr (Operation == Minimum) return minimum(x, y);
+  else if constexpr (Operation == Square) return x * x;
+  else if constexpr (Operation == Negative) return hn::Neg(x);
+  else return hn::Sqrt(x);
+}
+// clang-format on
+
+/// `Count` vectors, or with a Count of 0 the first `rest` lanes of one.
+template <class T, int Count>
+struct Block {
+  static constexpr int kVectors = std::max(Count, 1);
+  Vector<T> x[kVectors];
+
+  template <ChainOperation Operation, bool Uniform>
+  HWY_INLINE void apply(T* operand, Index offset, Index rest) {
+    const Tag<T> d;
+    const Vector<T> uniform = Uniform ? hn::LoadU(d, operand) : hn::Zero(d);
+#pragma GCC unroll 16
+    for (int i = 0; i < kVectors; ++i) {
+      T* at = operand + offset + i * kLanes<T>;
+      if constexpr (Operation == Store) {
+        Count > 0 ? hn::StoreU(x[i], d, at) : store_first(x[i], at, rest);
+      } else if constexpr (Uniform || Operation > Store) {
+        x[i] = compute<Operation>(x[i], uniform);
+      } else {
+        x[i] = compute<Operation>(x[i], Count > 0 ? hn::LoadU(d, at) : load_first(at, rest));
+      }
+    }
+  }
+};
+
+#define EINLOOM_LINK(operation, uniform)                             \
+  case chain_code(operation, uniform):                               \
+    block.template apply<operation, uniform>(operand, offset, rest); \
+    break;
+#define EINLOOM_LINKS(operation) EINLOOM_LINK(operation, false) EINLOOM_LINK(operation, true)
+
+/// Runs as many blocks as fit between `offset` and `end`, and returns where they stop.
+template <class T, int Count>
+Index run_blocks(std::span<const ChainLink> links, const std::uintptr_t* slots, Index offset,
+                 Index end) {
+  const Index rest = end - offset;
+  const Index size = Count > 0 ? Count * kLanes<T> : std::max<Index>(rest, 1);
+  Block<T, Count> block{};
+  for (; offset + size <= end; offset += size) {
+    for (const ChainLink& link : links) {
+      T* operand = reinterpret_cast<T*>(slots[link.slot]);  // NOLINT(performance-no-int-to-ptr)
+      switch (link.code) {
+        EINLOOM_LINKS(Load)
+        EINLOOM_LINKS(Add)
+        EINLOOM_LINKS(Multiply)
+        EINLOOM_LINKS(Subtract)
+        EINLOOM_LINKS(SubtractFrom)
+        EINLOOM_LINKS(Divide)
+        EINLOOM_LINKS(DivideInto)
+        EINLOOM_LINKS(Maximum)
+        EINLOOM_LINKS(Minimum)
+        EINLOOM_LINK(Store, false)
+        EINLOOM_LINK(Square, false)
+        EINLOOM_LINK(Negative, false)
+        EINLOOM_LINK(Sqrt, false)
+        default:
+          __builtin_unreachable();
+      }
+    }
+  }
+  return offset;
+}
+
+#undef EINLOOM_LINKS
+#undef EINLOOM_LINK
+
+template <class T>
+void run_chain(std::span<const ChainLink> links, const std::uintptr_t* slots, Index count) {
+  // Half of the target's vector registers.
+  constexpr int kLargest = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM ? 16 : 8;
+  Index done = run_blocks<T, kLargest>(links, slots, 0, count);
+  if (done < count) done = run_blocks<T, 4>(links, slots, done, count);
+  if (done < count) done = run_blocks<T, 1>(links, slots, done, count);
+  if (done < count) run_blocks<T, 0>(links, slots, done, count);
+}
+
+template <class T>
+ChainFunction chain_function() {
+  // On the portable target, the compiler's vectorisation of single functions is faster.
+  if constexpr (HWY_NATIVE_FMA != 0) return run_chain<T>;
+  return nullptr;
+}
+
+}  // namespace
+
+ChainFunction find_chain_function(DType dtype) {
+  if (dtype == DType::Float32) return chain_function<float>();
+  return dtype == DType::Float64 ? chain_function<double>() : nullptr;
+}
+
+}  // namespace einloom::cpu::fused::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace einloom::cpu::fused {
+
+HWY_EXPORT(find_chain_function);
+
+ChainFunction find_chain_kernel(DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(find_chain_function)(dtype);
+}
+
+}  // namespace einloom::cpu::fused
+#endif

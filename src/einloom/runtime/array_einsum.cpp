@@ -1,12 +1,12 @@
 #include "einloom/runtime/array_einsum.h"
 
-#include <unistd.h>
-
 #include <array>
 #include <cstdlib>
+#include <limits>
 
 #include "einloom/base/fail.h"
 #include "einloom/base/memory.h"
+#include "einloom/base/system_limits.h"
 #include "einloom/runtime/array_contraction.h"
 #include "einloom/runtime/array_copy.h"
 #include "einloom/runtime/array_plan_cache.h"
@@ -37,9 +37,14 @@ namespace {
 // take the other half of the 32 MiB that such a contraction may use.
 constexpr Index kTwoOperandMemoryLimit = Index{16} << 20;
 
+// NumPy's limit. More axes would be almost all of size 1.
+constexpr std::size_t kMaxResultRank = 64;
+
 Index default_memory_limit(std::size_t operand_count) {
-  static const Index half_of_memory = sysconf(_SC_PHYS_PAGES) / 2 * sysconf(_SC_PAGESIZE);
-  return operand_count <= 2 ? kTwoOperandMemoryLimit : half_of_memory;
+  if (operand_count <= 2) return kTwoOperandMemoryLimit;
+  // Asked once: it takes longer than planning, and equal calls should get equal plans.
+  static const Index available = available_memory().value_or(std::numeric_limits<Index>::max());
+  return std::max(available / 2, kTwoOperandMemoryLimit);
 }
 
 Extents column_major_strides(Extents shape) {
@@ -92,6 +97,10 @@ std::shared_ptr<const ArrayPlan> make_plan(const ResolvedEinsum& einsum,
                                            std::span<const Array> operands, ContractionTypes types,
                                            const EinsumOptions& options) {
   const Extents shape = einsum.output_shape();
+  if (shape.size() > kMaxResultRank) {
+    fail("einsum: a result has at most {} axes, but this one needs {}.", kMaxResultRank,
+         shape.size());
+  }
   const std::optional<Array>& out = options.out;
   if (out && out->shape() != shape) {
     fail("einsum: out has shape {}, but the result has shape {}.", to_string(out->shape()),

@@ -29,7 +29,7 @@ struct EinsumOptions {
   Casting casting = Casting::Safe;
   OrderOptions optimize;
   /// The most bytes that intermediates may take at once; the contraction is sliced to fit. By
-  /// default 16 MiB for two operands, and half of the machine's memory for more.
+  /// default 16 MiB for two operands, and half of the available memory for more.
   std::optional<Index> memory_limit;
 };
 

@@ -24,9 +24,9 @@ using ContractionTree = std::vector<TreeNode>;
 /// A multiplication at each point of a step's loops, and an addition too if it sums.
 constexpr double step_flops(double points, bool sums) { return sums ? 2 * points : points; }
 
-/// Always merges the pair with the least `size of result - weight * (sizes of the two)`. Adds the
-/// work that it did to `steps`, in the units of refine_tree.
-ContractionTree greedy_tree(const Network& network, double weight, Index& steps);
+/// Always merges the pair with the least `size of result - weight * (sizes of the two)`. A `seed`
+/// other than zero jitters each score. Adds its work to `steps`, in the units of refine_tree.
+ContractionTree greedy_tree(const Network& network, double weight, unsigned seed, Index& steps);
 
 /// Replaces costly pieces of `tree`, of up to `piece_leaves` leaves, by optimal ones, until none
 /// improves or `steps` reaches `budget`. A step is the pricing of one way to split a set in two.

@@ -19,9 +19,10 @@ constexpr Index kStepsPerNode = 100;
 
 class GreedySearch {
  public:
-  GreedySearch(const Network& network, double weight, Index& steps)
+  GreedySearch(const Network& network, double weight, unsigned seed, Index& steps)
       : sizes_(network.sizes),
         weight_(weight),
+        random_state_(seed),
         steps_(steps),
         holders_(sizes_.size()),
         in_output_(sizes_.size()),
@@ -91,6 +92,13 @@ class GreedySearch {
     }
   }
 
+  // From 1 to 16. A multiplicative generator: a state of zero stays zero, and so always gives 1.
+  double jitter() {
+    random_state_ *= 2891336453U;
+    const double factor = 1 + random_state_ * 0x1p-32;
+    return factor * factor * factor * factor;
+  }
+
   void propose(int partner, int marked) {
     double size = states_[marked].size;
     for (const int label : tree_[partner].legs) {
@@ -101,7 +109,7 @@ class GreedySearch {
       }
     }
     const double freed = states_[partner].size + states_[marked].size;
-    candidates_.emplace(size - weight_ * freed, partner, marked);
+    candidates_.emplace((size - weight_ * freed) * jitter(), partner, marked);
     steps_ += kStepsPerCandidate;
   }
 
@@ -130,6 +138,7 @@ class GreedySearch {
 
   const Extents& sizes_;
   double weight_;
+  std::uint32_t random_state_;
   Index& steps_;
   ContractionTree tree_;
   std::vector<State> states_;
@@ -141,8 +150,8 @@ class GreedySearch {
 
 }  // namespace
 
-ContractionTree greedy_tree(const Network& network, double weight, Index& steps) {
-  return GreedySearch(network, weight, steps).run();
+ContractionTree greedy_tree(const Network& network, double weight, unsigned seed, Index& steps) {
+  return GreedySearch(network, weight, seed, steps).run();
 }
 
 }  // namespace einloom

@@ -28,7 +28,8 @@ target_compile_features(einloom PUBLIC cxx_std_20)
 target_include_directories(einloom PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src> $<INSTALL_INTERFACE:include>)
 target_link_libraries(einloom PRIVATE
-  fmt::fmt hwy::hwy TBB::tbb $<BUILD_INTERFACE:einloom_warnings>)
+  fmt::fmt hwy::hwy TBB::tbb nlohmann_json::nlohmann_json XXH3::XXH3
+  $<BUILD_INTERFACE:einloom_warnings>)
 include(cmake/vector_targets.cmake)
 # Neither flag changes a value; they let sqrt and comparisons vectorise.
 target_compile_options(einloom PRIVATE -fno-math-errno -fno-trapping-math)

@@ -7,5 +7,6 @@
 namespace einloom::python {
 
 void bind_einsum(nanobind::module_& module);
+void bind_files(nanobind::module_& module);
 
 }  // namespace einloom::python

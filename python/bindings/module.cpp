@@ -26,4 +26,5 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate_exception);
   einloom::python::import_numpy();
   einloom::python::bind_einsum(module);
+  einloom::python::bind_files(module);
 }

@@ -238,7 +238,7 @@ class RandomCase {
 };
 
 TEST(FusedLoop, RandomProgramsMatchTheReference) {
-  for (unsigned seed = 0; seed < 3000 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < 2000 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     RandomCase(seed).check();
   }

@@ -1,0 +1,69 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include "array_caster.h"
+#include "bindings.h"
+#include "einloom/base/fail.h"
+#include "einloom/io/reader.h"
+#include "einloom/io/safetensors.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace einloom::python {
+namespace {
+
+template <class Value>
+using Mapping = nb::typed<nb::mapping, nb::str, Value>;
+
+std::string text_of(nb::handle object, std::string_view what) {
+  if (!nb::isinstance<nb::str>(object)) {
+    fail<TypeError>("save_safetensors: {} must be strings, not {}.", what,
+                    nb::repr(object).c_str());
+  }
+  const auto bytes = nb::cast<nb::bytes>(object.attr("encode")());
+  return {bytes.c_str(), bytes.size()};
+}
+
+nb::typed<nb::dict, nb::str, Array> load_safetensors(const io::Path& path) {
+  std::map<std::string, Array> arrays;
+  {
+    const nb::gil_scoped_release unlocked;
+    const io::TensorReader reader(path);
+    for (const io::TensorInfo& tensor : reader.tensors())
+      arrays.emplace(tensor.name, reader.read(tensor.name));
+  }
+  nb::dict result;
+  for (const auto& [name, array] : arrays) result[nb::cast(name)] = to_numpy(array);
+  return result;
+}
+
+void save_safetensors(const io::Path& path, const Mapping<Array>& arrays,
+                      const std::optional<Mapping<nb::str>>& metadata) {
+  std::map<std::string, Array> named;
+  for (const nb::handle name : arrays)
+    named.emplace(text_of(name, "names"), to_array(nb::object(arrays[name])));
+  io::Metadata entries;
+  if (metadata) {
+    for (const nb::handle key : *metadata) {
+      entries[text_of(key, "metadata keys")] =
+          text_of(nb::object((*metadata)[key]), "metadata values");
+    }
+  }
+  const nb::gil_scoped_release unlocked;
+  io::save_safetensors(path, named, entries);
+}
+
+}  // namespace
+
+void bind_files(nb::module_& module) {
+  module.def("load_safetensors", &load_safetensors, "path"_a,
+             "Reads every tensor of a safetensors file, or of a checkpoint directory, by name.\n\n"
+             "Raises OSError if the file can't be read, and ValueError if it is damaged.");
+  module.def("save_safetensors", &save_safetensors, "path"_a, "arrays"_a, "metadata"_a = nb::none(),
+             "Writes arrays, by name, and optional text metadata to a safetensors file.\n\n"
+             "The file appears complete and synced, or else `path` is left as it was.");
+}
+
+}  // namespace einloom::python

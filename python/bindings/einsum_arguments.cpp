@@ -148,7 +148,7 @@ void read_optimize(nb::handle optimize, nb::handle memory_limit, const std::vect
   }
 
   const nb::tuple entries = to_tuple(optimize, kExpectation);
-  const bool is_named = entries.size() > 0 && is_text(entries[0]);
+  const bool is_named = !entries.empty() && is_text(entries[0]);
   if (is_named && to_text(entries[0], {}) != "einsum_path") {
     if (entries.size() != 2) fail_type(kExpectation, optimize);
     options.optimize.thorough = is_thorough(to_text(entries[0], {}));

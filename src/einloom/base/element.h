@@ -2,6 +2,7 @@
 
 // The C++ type behind each DType, and conversions between them.
 
+#include <cmath>
 #include <complex>
 #include <cstdint>
 #include <limits>
@@ -76,7 +77,7 @@ inline To convert_element(From value) {
     using Limits = std::numeric_limits<To>;
     if (value >= static_cast<From>(Limits::max())) return Limits::max();
     if (value <= static_cast<From>(Limits::min())) return Limits::min();
-    return value == value ? static_cast<To>(value) : To{};
+    return std::isnan(value) ? To{} : static_cast<To>(value);
   } else {
     return static_cast<To>(value);
   }

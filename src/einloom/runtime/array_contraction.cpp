@@ -190,6 +190,7 @@ void ArrayContraction::run_slices(std::span<const Array> operands, const Array& 
     std::vector<Kernel>& kernels = kernels_by_sizes[sizes];
     if (kernels.empty()) kernels = plan_kernels(sizes);
     std::vector<const void*> values;
+    values.reserve(operands.size() + kernels.size());
     for (std::size_t i = 0; i < operands.size(); ++i) {
       values.push_back(origin(operands[i], operands_[i], network_.operands[i]));
     }

@@ -1,0 +1,156 @@
+#include "einloom/backend/cpu/contract/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "einloom/backend/cpu/contract/kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "einloom/backend/cpu/contract/arithmetic-inl.h"
+#include "einloom/backend/cpu/contract/tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace einloom::cpu::contract::HWY_NAMESPACE {
+namespace {
+
+// The kernels here load two vectors for each product, so four sums hide an addition's latency.
+constexpr int kSums = 4;
+
+HWY_INLINE Addresses operator+(Addresses at, const Offsets& offset) {
+  return {at.lhs + offset[kLhs], at.rhs + offset[kRhs], at.out + offset[kOut]};
+}
+
+template <class Ops>
+HWY_INLINE auto add_product(const std::byte* lhs, const std::byte* rhs, typename Ops::Sum sum) {
+  return Ops::multiply_add(Ops::factor(Ops::load(lhs)), Ops::load(rhs), sum);
+}
+
+template <class Ops, int kColumns>
+HWY_INLINE void multiply_lanes(std::span<const Step> steps, Addresses row, const Column* columns,
+                               bool accumulate) {
+  Addresses at[kColumns];
+  typename Ops::Sum sums[kColumns];
+  EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) {
+    at[c] = row + columns[c].offset;
+    sums[c] = Ops::start(nullptr);
+  }
+  for (const Step step : steps) {
+    EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) {
+      sums[c] = add_product<Ops>(at[c].lhs + step.lhs, at[c].rhs + step.rhs, sums[c]);
+    }
+  }
+  EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) {
+    Ops::store(Ops::finish(sums[c]), at[c].out, columns[c].lanes, accumulate);
+  }
+}
+
+template <class Ops>
+void lanewise_kernel(const Tables& tables, Addresses at, bool accumulate) {
+  const std::span steps = tables.steps;
+  const std::span columns = tables.columns;
+  for (const Offsets& offset : tables.rows) {
+    const Addresses row = at + offset;
+    std::size_t c = 0;
+    for (; c + kSums <= columns.size(); c += kSums) {
+      multiply_lanes<Ops, kSums>(steps, row, &columns[c], accumulate);
+    }
+    for (; c < columns.size(); ++c) multiply_lanes<Ops, 1>(steps, row, &columns[c], accumulate);
+  }
+}
+
+// Sums for kRows rows, in kSums / kRows interleaved parts each.
+template <class Ops, int kRows>
+HWY_INLINE void dot_rows(const Tables& tables, Addresses start, const Offsets* rows,
+                         bool accumulate) {
+  constexpr int kParts = kSums / kRows;
+  constexpr Index kBytes = Ops::kLanes * sizeof(typename Ops::Element);
+  const Index end = tables.whole_vectors * kBytes;
+  const std::span rests = tables.columns;
+  Addresses at[kRows];
+  typename Ops::Sum sums[kSums];
+  EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) at[r] = start + rows[r];
+  EINLOOM_UNROLL for (int s = 0; s < kSums; ++s) sums[s] = Ops::start(nullptr);
+
+  for (const Step step : tables.steps) {
+    Index i = 0;
+    for (; i + kParts * kBytes <= end; i += kParts * kBytes) {
+      EINLOOM_UNROLL for (int s = 0; s < kSums; ++s) {
+        const Addresses& row = at[s % kRows];
+        const Index part = i + s / kRows * kBytes;
+        sums[s] = add_product<Ops>(row.lhs + step.lhs + part, row.rhs + step.rhs + part, sums[s]);
+      }
+    }
+    if constexpr (kParts > 1) {
+      for (; i < end; i += kBytes) {
+        sums[1] = add_product<Ops>(at[0].lhs + step.lhs + i, at[0].rhs + step.rhs + i, sums[1]);
+      }
+    }
+    if (rests.empty()) continue;
+    // Both sides are cleared: zero times an infinity in a lane that doesn't count would be NaN.
+    const Column& rest = rests[0];
+    EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
+      const auto lhs = Ops::keep(Ops::load(at[r].lhs + step.lhs + rest.offset[kLhs]), rest.lanes);
+      const auto rhs = Ops::keep(Ops::load(at[r].rhs + step.rhs + rest.offset[kRhs]), rest.lanes);
+      sums[r] = Ops::multiply_add(Ops::factor(lhs), rhs, sums[r]);
+    }
+  }
+
+  EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
+    auto sum = Ops::finish(sums[r]);
+    EINLOOM_UNROLL for (int s = r + kRows; s < kSums; s += kRows) sum = sum + Ops::finish(sums[s]);
+    ScalarArithmetic<typename Ops::Element>::store(Ops::total(sum), at[r].out, 1, accumulate);
+  }
+}
+
+template <class Ops>
+void dot_kernel(const Tables& tables, Addresses at, bool accumulate) {
+  const std::span rows = tables.rows;
+  std::size_t r = 0;
+  for (; r + kSums <= rows.size(); r += kSums) {
+    dot_rows<Ops, kSums>(tables, at, &rows[r], accumulate);
+  }
+  for (; r < rows.size(); ++r) dot_rows<Ops, 1>(tables, at, &rows[r], accumulate);
+}
+
+template <class T>
+void scalar_kernel(const Tables& tables, Addresses at, bool accumulate) {
+  const std::span steps = tables.steps;
+  const Column only{};
+  for (const Offsets& row : tables.rows) {
+    multiply_lanes<ScalarArithmetic<T>, 1>(steps, at + row, &only, accumulate);
+  }
+}
+
+template <class T, class Ops = Arithmetic<T>>
+constexpr Kernels kKernels{.operand = dtype_of<T>(),
+                           .sum = dtype_of<T>(),
+                           .lanes = Ops::kLanes,
+                           .tile_rows = Ops::kTileRows,
+                           .tile_columns = Ops::kTileColumns,
+                           .cycles = Ops::kCycles,
+                           .tile = tile_kernel<Ops>,
+                           .lanewise = lanewise_kernel<Ops>,
+                           .dot = dot_kernel<Ops>,
+                           .scalar = scalar_kernel<T>};
+
+}  // namespace
+
+const Kernels* find_kernels(DType sum) {
+  if (sum == DType::Float32) return &kKernels<float>;
+  if (sum == DType::Float64) return &kKernels<double>;
+  if (sum == DType::Complex64) return &kKernels<std::complex<float>>;
+  if (sum == DType::Complex128) return &kKernels<std::complex<double>>;
+  return sum == DType::UInt32 ? &kKernels<std::uint32_t> : &kKernels<std::uint64_t>;
+}
+
+}  // namespace einloom::cpu::contract::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace einloom::cpu::contract {
+
+HWY_EXPORT(find_kernels);
+
+const Kernels& kernels_for(DType sum) { return *HWY_DYNAMIC_DISPATCH(find_kernels)(sum); }
+
+}  // namespace einloom::cpu::contract
+#endif

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "einloom/backend/cpu/contract/convert.h"
+#include "einloom/backend/cpu/contract/kernels.h"
+#include "einloom/backend/cpu/contract/problem.h"
+
+namespace einloom::cpu::contract {
+
+/// What a schedule is fitted to. Cache sizes are in bytes, for one core.
+struct Machine {
+  Index l1;
+  Index l2;
+  int threads;
+
+  static Machine current();
+};
+
+/// Which of a kernel's tables a loop goes into.
+enum class Role : std::uint8_t { Lane, Step, Row, Batch };
+
+struct Axis : Loop {
+  Role role;
+  Index box;  // How much of the extent one box covers.
+
+  Index box_count() const { return divide_up(extent, box); }
+};
+
+/// One way to compute a problem.
+struct Schedule {
+  Method method;
+  const Kernels* kernels;
+  /// Whether the problem's lhs is this schedule's rhs, and its rhs this one's lhs.
+  bool swapped;
+  std::array<DType, 3> types;
+  DType accumulator;
+  /// By role, and within a role the fastest first.
+  std::vector<Axis> axes;
+  /// The tensors that pass through a buffer, one box at a time.
+  std::array<bool, 3> packed;
+  std::array<bool, 3> converts;
+
+  /// The sum is computed in this many parts, each into memory of its own, and these are added.
+  Index parts = 1;
+  bool is_parallel = false;
+  double cycles = 0;
+
+  /// Whether the kernel reads or writes whole vectors of this tensor.
+  bool has_lanes(Side side) const;
+  /// The type of a tensor's elements as the kernel sees them.
+  DType kernel_type(Side side) const;
+  /// From an operand's own type to the kernel's, or from the kernel's to that of out.
+  Conversion conversion(Side side) const;
+  /// The length of the pieces of a box that are contiguous in every tensor that has lanes, and how
+  /// many axes they span.
+  std::pair<Index, int> lane_run() const;
+};
+
+/// Every way to compute the problem that is worth weighing, each as a single box.
+std::vector<Schedule> strategies(const Problem& problem);
+
+/// Cuts a schedule into boxes that suit the machine, and sets its parts and cycles.
+void fit(Schedule& schedule, const Machine& machine);
+
+/// The fitted schedule with the fewest cycles.
+Schedule best_schedule(const Problem& problem, const Machine& machine);
+
+}  // namespace einloom::cpu::contract

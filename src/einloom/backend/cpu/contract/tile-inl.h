@@ -1,0 +1,112 @@
+// The kernel of Method::Tile: a few rows by a few vectors of sums, kept in registers.
+
+#if defined(EINLOOM_CONTRACT_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef EINLOOM_CONTRACT_TILE_INL_H
+#undef EINLOOM_CONTRACT_TILE_INL_H
+#else
+#define EINLOOM_CONTRACT_TILE_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "einloom/backend/cpu/contract/kernels.h"
+
+#ifndef EINLOOM_UNROLL
+#define EINLOOM_UNROLL _Pragma("GCC unroll 8")
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace einloom::cpu::contract::HWY_NAMESPACE {
+
+struct TileWork {
+  std::span<const Step> steps;
+  Addresses at;
+  bool accumulate;
+};
+
+template <class Ops, int kRows, int kColumns>
+void multiply_tile(const TileWork& work, const Offsets* rows, const Column* columns) {
+  const std::byte* lhs[kRows];
+  const std::byte* rhs[kColumns];
+  typename Ops::Sum sums[kRows][kColumns];
+  EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) lhs[r] = work.at.lhs + rows[r][kLhs];
+  EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) {
+    rhs[c] = work.at.rhs + columns[c].offset[kRhs];
+    EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) sums[r][c] = Ops::start(rhs[c]);
+  }
+
+  const Step* step = work.steps.data();
+  const Step* const end = step + work.steps.size();
+  do {
+    typename Ops::Vector values[kColumns];
+    EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) values[c] = Ops::load(rhs[c] + step->rhs);
+    EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
+      const auto factor = Ops::broadcast(lhs[r] + step->lhs);
+      EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) {
+        sums[r][c] = Ops::multiply_add(factor, values[c], sums[r][c]);
+      }
+    }
+  } while (++step != end);
+
+  // Copies, which the stores cannot alias.
+  Index offsets[kColumns];
+  std::uint64_t lanes[kColumns];
+  EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) {
+    offsets[c] = columns[c].offset[kOut];
+    lanes[c] = columns[c].lanes;
+  }
+  std::byte* const out = work.at.out;
+  const bool accumulate = work.accumulate;
+  EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
+    std::byte* const row = out + rows[r][kOut];
+    EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) {
+      Ops::store(Ops::finish(sums[r][c]), row + offsets[c], lanes[c], accumulate);
+    }
+  }
+}
+
+template <class Ops, int... kShape>
+constexpr auto tiles_of(std::integer_sequence<int, kShape...> /*shapes*/) {
+  constexpr int kWidth = Ops::kTileColumns;
+  return std::array{multiply_tile<Ops, kShape / kWidth + 1, kShape % kWidth + 1>...};
+}
+
+// The last two tiles share what is left, because a thin tile is bound by latency.
+HWY_INLINE Index next_tile(Index left, Index most) {
+  return left >= 2 * most ? most : left > most ? (left + 1) / 2 : left;
+}
+
+template <class Ops>
+void tile_kernel(const Tables& tables, Addresses at, bool accumulate) {
+  constexpr int kRows = Ops::kTileRows;
+  constexpr int kColumns = Ops::kTileColumns;
+  static constexpr auto kTiles = tiles_of<Ops>(std::make_integer_sequence<int, kRows * kColumns>());
+  const Offsets* const rows = tables.rows.data();
+  const Column* const columns = tables.columns.data();
+  const Index row_count = std::ssize(tables.rows);
+  const Index column_count = std::ssize(tables.columns);
+  TileWork work{tables.steps, at, accumulate};
+  for (const Offsets& batch : tables.batches) {
+    work.at = {at.lhs + batch[kLhs], at.rhs + batch[kRhs], at.out + batch[kOut]};
+    for (Index begin = 0, end = 0; begin < column_count; begin = end) {
+      end = tables.columns_outermost ? begin + next_tile(column_count - begin, kColumns)
+                                     : column_count;
+      for (Index r = 0, height = 0; r < row_count; r += height) {
+        height = next_tile(row_count - r, kRows);
+        for (Index c = begin, width = 0; c < end; c += width) {
+          width = next_tile(end - c, kColumns);
+          kTiles[(height - 1) * kColumns + width - 1](work, rows + r, columns + c);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace einloom::cpu::contract::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

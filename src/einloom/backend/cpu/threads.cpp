@@ -79,6 +79,9 @@ thread_local struct TeamSlot {
 // A child inherits no threads. So the workers are ended before a fork, and both processes start
 // new ones on demand. If another caller keeps them alive, the child computes on one thread.
 void prepare_for_forks() {
+  // Ending workers frees their buffers, so the block cache must lock itself after that. Its fork
+  // handler runs later if it is registered earlier, which its first use does.
+  cached_bytes();
   static thread_local bool workers_ended = false;
   pthread_atfork(
       [] {

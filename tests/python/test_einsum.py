@@ -163,6 +163,19 @@ def test_half_types_round_once(dtype, memory_limit):
     assert el.einsum("ij,i->", terms, signs, memory_limit=memory_limit) == 1
 
 
+def test_long_sums_stay_accurate():
+    tenths = np.full((2**21, 2), 0.1, np.float32)
+    np.testing.assert_allclose(el.einsum("ij->j", tenths), 2**21 * 0.1, rtol=1e-5)
+    np.testing.assert_allclose(el.einsum("ij,ij->", tenths, tenths), 2**22 * 0.01, rtol=1e-5)
+    rows = tenths[:50_000]
+    sliced = el.einsum("ij,ik->", rows, rows, memory_limit=0)
+    np.testing.assert_allclose(sliced, 50_000 * 0.04, rtol=1e-6)
+
+
+def test_more_elements_than_32_bits_count():
+    assert el.einsum("ij->", np.broadcast_to(np.int64(1), (65537, 65536))) == 4295032832
+
+
 def test_types_do_not_depend_on_the_path():
     hundreds = np.full(3, 100, np.int8)
     assert el.einsum("i,i", hundreds, hundreds) == np.int8(48)

@@ -22,6 +22,7 @@
 #include <utility>
 #include <vector>
 
+#include "einloom/backend/cpu/placement.h"
 #include "einloom/base/fail.h"
 #include "einloom/base/memory.h"
 #include "einloom/base/system_limits.h"
@@ -145,6 +146,7 @@ void parallel_for(Index count, FunctionRef<void(Index)> task) {
     return;
   }
   Team& team = team_of(threads);
+  keep_workers_off_this_core();
   const int shares = static_cast<int>(std::min<Index>(threads, count));
   const auto start_of = [&](int share) {
     return count / shares * share + std::min<Index>(share, count % shares);
@@ -153,6 +155,7 @@ void parallel_for(Index count, FunctionRef<void(Index)> task) {
     team.cursors[share].next.store(start_of(share), std::memory_order_relaxed);
   }
   const auto work = [&](int own) {
+    if (slot.team == nullptr) enlist_worker();
     const TaskScope scope;
     if (count == shares) return task(own);
     for (int step = 0; step < shares; ++step) {

@@ -51,7 +51,8 @@ class RandomCase {
     choose_extents();
     if (seed % 3 == 0) only_dtype_ = seed % 2 == 0 ? DType::Float32 : DType::Float64;
     for (Index i = below(4); i >= 0; --i) add_leaf(any_dtype());
-    for (Index i = below(only_dtype_ ? 30 : 12); i > 0; --i) add_operation();
+    const Index most_operations = seed % 100 == 0 ? 300 : (only_dtype_ ? 30 : 12);
+    for (Index i = below(most_operations); i > 0; --i) add_operation();
     std::vector<bool> reduced;
     for (const Index extent : loop_.extents) reduced.push_back(extent == 0 || below(2) == 0);
     const bool reduces = below(2) == 0;

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include <bit>
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <random>
@@ -252,6 +252,12 @@ TEST(ScalarAccuracy, IntegersFollowTheStatedRules) {
       ints.insert(ints.end(), {0, INT32_MAX, INT32_MIN, -1});
     }
     EXPECT_EQ(mapped<int>(Cast, floats), ints);
+    const auto bytes = mapped<std::uint8_t>(Cast, floats);
+    const auto shorts = mapped<std::int16_t>(Cast, floats);
+    for (std::size_t i = 0; i < ints.size(); ++i) {
+      EXPECT_EQ(bytes[i], std::clamp(ints[i], 0, 255));
+      EXPECT_EQ(shorts[i], std::clamp(ints[i], -32768, 32767));
+    }
   });
 }
 
@@ -259,6 +265,9 @@ TEST(ScalarAccuracy, ComplexPowersAndSigns) {
   using Z = std::complex<double>;
   const std::vector<Z> z{{0, 1}, {0, 0}, {0, 0}, {3, 4}, {1, 1}};
   EXPECT_EQ(mapped<Z>(Pow, z, {2, 0, 2.5, 1, -2}), (std::vector<Z>{-1, 1, 0, {3, 4}, {0, -0.5}}));
+  EXPECT_LT(std::abs(mapped<Z>(Pow, z, {Z(0, 1), 0, 0, 0, 0})[0] - std::exp(-std::numbers::pi / 2)),
+            1e-16);
+  EXPECT_LT(std::abs(mapped<Z>(Pow, z, {0, 0, 0, 0.5, 0})[3] - Z(2, 1)), 2e-15);
   EXPECT_EQ(mapped<Z>(Sign, z)[1], Z(0));
   EXPECT_EQ(mapped<Z>(Sign, z)[3], Z(0.6, 0.8));
 }

@@ -95,6 +95,15 @@ HWY_INLINE ComplexVector<V> complex_log(ComplexVector<V> z) {
   return {hn::IfThenElse(near, logarithm * splat<V>(0.5), logarithm), atan2(z.imag, z.real)};
 }
 
+/// NaN for whole exponents, which are more exact by multiplication.
+template <class V>
+HWY_INLINE ComplexVector<V> complex_pow(ComplexVector<V> base, ComplexVector<V> exponent) {
+  const auto whole =
+      hn::And(exponent.imag == splat<V>(0), hn::Floor(exponent.real) == exponent.real);
+  exponent.real = hn::IfThenElse(whole, splat<V>(kNaN), exponent.real);
+  return complex_exp(multiply(complex_log(base), exponent));
+}
+
 template <class V>
 HWY_INLINE Pair<V> sinh_cosh(V x) {
   const V e = expm1(hn::Abs(x));

@@ -70,20 +70,6 @@ HWY_INLINE auto compute(T a, T b) {
   }
 }
 
-/// As convert_element, in forms that compilers vectorise well.
-template <class To, class From>
-HWY_INLINE To convert(From value) {
-  if constexpr (std::is_floating_point_v<From> && IntegerElement<To> && sizeof(To) < 4) {
-    constexpr From kLowest = std::numeric_limits<To>::min();
-    constexpr From kHighest = std::numeric_limits<To>::max();
-    value = value == value ? value : 0;
-    value = value > kLowest ? value : kLowest;
-    return static_cast<To>(static_cast<std::int32_t>(value < kHighest ? value : kHighest));
-  } else {
-    return convert_element<To>(value);
-  }
-}
-
 template <ScalarFunction F, class T>
 void map(void* out, const void* a, const void* b, const void*, Index count, unsigned) {
   EINLOOM_INDEPENDENT
@@ -114,27 +100,45 @@ void uniform(void* out, const void* keys, const void* counters, const void*, Ind
   }
 }
 
+/// Converts whole vectors, for the casts of float32 that compilers vectorise poorly. Returns how
+/// many elements that was.
 template <class To, class From>
-void cast(void* out, const void* in, const void*, const void*, Index count, unsigned) {
+HWY_INLINE Index cast_vectors(void* out, const void* in, Index count) {
+  constexpr bool kHasFloat16 = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
+  constexpr bool kWidens = std::is_same_v<From, Float16> && kHasFloat16;
+  constexpr bool kNarrows = std::is_same_v<To, Float16> && kHasFloat16;
+  constexpr bool kSaturates =
+      std::is_same_v<From, float> && IntegerElement<To> && sizeof(To) < 4 && kLanes<float> > 1;
   Index done = 0;
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2  // These have instructions for float16.
-  const Tag<float> wide;
-  const hn::Rebind<hwy::float16_t, Tag<float>> narrow;
-  if constexpr (std::is_same_v<From, Float16> || std::is_same_v<To, Float16>) {
+  if constexpr (kWidens || kNarrows || kSaturates) {
+    using Narrow = std::conditional_t<kSaturates, To, hwy::float16_t>;
+    const Tag<std::conditional_t<kWidens, To, From>> wide;
+    const hn::Rebind<Narrow, decltype(wide)> narrow;
     for (; done + kLanes<float> <= count; done += kLanes<float>) {
-      if constexpr (std::is_same_v<From, Float16>) {
-        const auto halves = hn::LoadU(narrow, static_cast<const hwy::float16_t*>(in) + done);
-        hn::StoreU(hn::PromoteTo(wide, halves), wide, static_cast<float*>(out) + done);
+      if constexpr (kWidens) {
+        const auto halves = hn::LoadU(narrow, static_cast<const Narrow*>(in) + done);
+        hn::StoreU(hn::PromoteTo(wide, halves), wide, static_cast<To*>(out) + done);
       } else {
-        const auto halves =
-            hn::DemoteTo(narrow, hn::LoadU(wide, static_cast<const float*>(in) + done));
-        hn::StoreU(halves, narrow, static_cast<hwy::float16_t*>(out) + done);
+        const auto x = hn::LoadU(wide, static_cast<const From*>(in) + done);
+        Narrow* to = static_cast<Narrow*>(out) + done;
+        if constexpr (kSaturates) {
+          const auto whole = hn::ConvertTo(hn::RebindToSigned<decltype(wide)>(),
+                                           hn::IfThenZeroElse(hn::IsNaN(x), x));
+          hn::StoreU(hn::DemoteTo(narrow, whole), narrow, to);
+        } else {
+          hn::StoreU(hn::DemoteTo(narrow, x), narrow, to);
+        }
       }
     }
   }
-#endif
+  return done;
+}
+
+template <class To, class From>
+void cast(void* out, const void* in, const void*, const void*, Index count, unsigned) {
+  const Index done = cast_vectors<To, From>(out, in, count);
   EINLOOM_INDEPENDENT
-  for (Index i = done; i < count; ++i) store(out, i, convert<To>(load<From>(in, i)));
+  for (Index i = done; i < count; ++i) store(out, i, convert_element<To>(load<From>(in, i)));
 }
 
 template <class T>

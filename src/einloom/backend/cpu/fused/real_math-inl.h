@@ -117,13 +117,18 @@ template <class V>
 inline constexpr double kExpLimit = kIsSingle<V> ? 105 : 746;
 
 template <class V, class... Tail>
-HWY_INLINE V exp(V x, Tail... tail) {
-  const auto [rounded, q] = reduce_exp(clamp(x, -kExpLimit<V>, kExpLimit<V>), tail...);
+HWY_INLINE V exp_within_limit(V x, Tail... tail) {
+  const auto [rounded, q] = reduce_exp(x, tail...);
   // 2^n may not be a normal number, but both its halves are.
   const V n = rounded - splat<V>(kRounder<V>);
   const V half = hn::MulAdd(n, splat<V>(0.5), splat<V>(kRounder<V>));
   const V scale = power_of_two(half, 0);
   return hn::MulAdd(q, scale, scale) * power_of_two(rounded - half + splat<V>(kRounder<V>), 0);
+}
+
+template <class V, class... Tail>
+HWY_INLINE V exp(V x, Tail... tail) {
+  return exp_within_limit(clamp(x, -kExpLimit<V>, kExpLimit<V>), tail...);
 }
 
 template <class V>
@@ -229,20 +234,25 @@ HWY_INLINE Pair<V> precise_log(V x) {
   return exact_sum(head, hn::MulAdd(cube, factor_tail, tail));
 }
 
+/// x^y, given precise_log(|x|).
 template <class V>
-HWY_INLINE V pow(V x, V y) {
-  const V size = hn::Abs(x);
-  const auto [log_head, log_tail] = precise_log(size);
-  const auto [head, error] = exact_product(y, with_log_limits(log_head, size));
+HWY_INLINE V pow(V x, V y, Pair<V> logarithm) {
+  const auto [head, error] = exact_product(y, logarithm.first);
+  const V tail = hn::MulAdd(y, logarithm.second, error);
   const auto in_range = hn::Abs(head) < splat<V>(kExpLimit<V>);
-  V result = exp(head, hn::IfThenElseZero(in_range, hn::MulAdd(y, log_tail, error)));
-  const auto unit = hn::And(size == splat<V>(1), hn::Or(x == size, y == y));
-  result = hn::IfThenElse(hn::Or(unit, y == splat<V>(0)), splat<V>(1), result);
+  const auto ordinary = hn::And(in_range, hn::And(x > splat<V>(0), x < splat<V>(kInfinity)));
+  if (hn::AllTrue(Tag<Lane<V>>(), ordinary)) return exp_within_limit(head, tail);
 
+  const V size = hn::Abs(x);
+  const V exponent = y * with_log_limits(logarithm.first, size);
+  V result = exp(exponent, hn::IfThenElseZero(hn::Abs(exponent) < splat<V>(kExpLimit<V>), tail));
+
+  const auto unit = hn::And(size == splat<V>(1), hn::Or(x == size, hn::Not(hn::IsNaN(y))));
+  result = hn::IfThenElse(hn::Or(unit, y == splat<V>(0)), splat<V>(1), result);
   const V half = y * splat<V>(0.5);
   const auto whole = hn::Floor(y) == y;
-  result =
-      hn::IfThenElse(hn::AndNot(hn::Floor(half) == half, whole), hn::CopySign(result, x), result);
+  const auto odd = hn::AndNot(hn::Floor(half) == half, whole);
+  result = hn::IfThenElse(odd, hn::CopySign(result, x), result);
   const auto negative = hn::And(x<splat<V>(0), x> splat<V>(-kInfinity));
   return hn::IfThenElse(hn::AndNot(whole, negative), splat<V>(kNaN), result);
 }

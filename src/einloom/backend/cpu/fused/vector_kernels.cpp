@@ -63,7 +63,7 @@ HWY_INLINE auto compute(V a, V b) {
   else if constexpr (F == Expm1) return expm1(a);
   else if constexpr (F == Log) return log(a);
   else if constexpr (F == Log1p) return log1p(a);
-  else if constexpr (F == Pow) return pow(a, b);
+  else if constexpr (F == Pow) return pow(a, b, precise_log(hn::Abs(a)));
   else if constexpr (F == Tanh) return tanh(a);
   else if constexpr (F == Sigmoid) return sigmoid(a);
   else if constexpr (F == Sin || F == Cos || F == Tan) return trigonometric<F>(a);
@@ -85,6 +85,7 @@ HWY_INLINE auto compute(ComplexVector<V> a, ComplexVector<V> b) {
   else if constexpr (F == Sqrt) return complex_sqrt(a);
   else if constexpr (F == Exp) return complex_exp(a);
   else if constexpr (F == Log) return complex_log(a);
+  else if constexpr (F == Pow) return complex_pow(a, b);
   else if constexpr (F == Sin || F == Cos || F == Tan || F == Tanh) return complex_trigonometric<F>(a);
   else return Undefined{};
 }
@@ -101,12 +102,37 @@ struct Cursor {
   const T* next() { return std::exchange(at, at + step); }
 };
 
+/// Pow is one chain of dependent steps, too long for the processor to overlap with the next
+/// vector's. This runs its two halves in turn over whole blocks, and returns how far it got.
+template <class T>
+HWY_INLINE Index pow_blocks(T* to, Cursor<T>& x, Cursor<T>& y, Index count) {
+  constexpr Index kVectors = 16;
+  const Tag<T> d;
+  Index done = 0;
+  while (done + kVectors * kLanes<T> <= count) {
+    Pair<Vector<T>> logarithms[kVectors];
+    Cursor<T> ahead = x;
+
+    for (auto& logarithm : logarithms) logarithm = precise_log(hn::Abs(hn::LoadU(d, ahead.next())));
+    for (const auto& logarithm : logarithms) {
+      hn::StoreU(pow(hn::LoadU(d, x.next()), hn::LoadU(d, y.next()), logarithm), d, to + done);
+      done += kLanes<T>;
+    }
+  }
+  return done;
+}
+
 template <ScalarFunction F, class T>
 void map_real(void* out, const void* a, const void* b, const void*, Index count, unsigned uniform) {
   const Tag<T> d;
   Cursor<T> x(a, uniform & 1U, kLanes<T>);
   Cursor<T> y(b, uniform & 2U, kLanes<T>);
   T* to = static_cast<T*>(out);
+  if constexpr (F == Pow) {
+    const Index done = pow_blocks(to, x, y, count);
+    to += done;
+    count -= done;
+  }
   for (; count >= kLanes<T>; count -= kLanes<T>, to += kLanes<T>) {
     hn::StoreU(compute<F>(hn::LoadU(d, x.next()), hn::LoadU(d, y.next())), d, to);
   }

@@ -34,7 +34,8 @@ T integer_power(T base, T exponent) {
     return static_cast<T>(base == 1);
   }
   Wrapping<T> result = 1;
-  for (auto factor = static_cast<Wrapping<T>>(base); exponent != 0; exponent /= 2) {
+  Wrapping<T> factor = static_cast<std::make_unsigned_t<T>>(base);
+  for (; exponent != 0; exponent /= 2) {
     if (exponent % 2 != 0) result *= factor;
     factor *= factor;
   }
@@ -122,9 +123,9 @@ template <ScalarFunction F, class T>
 auto of_floats(T a, T b) {
   if constexpr (F == Multiply) return a * b;
   else if constexpr (F == Divide) return a / b;
-  else if constexpr (F == Maximum) return a > b || a != a ? a : b;
-  else if constexpr (F == Minimum) return a < b || a != a ? a : b;
-  else if constexpr (F == Sign) return a != a ? a : static_cast<T>((a > 0) - (a < 0));
+  else if constexpr (F == Maximum) return a > b || std::isnan(a) ? a : b;
+  else if constexpr (F == Minimum) return a < b || std::isnan(a) ? a : b;
+  else if constexpr (F == Sign) return std::isnan(a) ? a : T((a > 0) - (a < 0));
   else if constexpr (F == Pow) return std::pow(a, b);
   else if constexpr (F == FloorDiv) return floor_divide(a, b).first;
   else if constexpr (F == Mod) return floor_divide(a, b).second;

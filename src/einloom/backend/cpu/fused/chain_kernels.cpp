@@ -66,7 +66,9 @@ Index run_blocks(std::span<const ChainLink> links, const std::uintptr_t* slots, 
                  Index end) {
   const Index rest = end - offset;
   const Index size = Count > 0 ? Count * kLanes<T> : std::max<Index>(rest, 1);
-  Block<T, Count> block{};
+  Block<T, Count> block;
+#pragma GCC unroll 16
+  for (Vector<T>& x : block.x) x = hn::Zero(Tag<T>());
   for (; offset + size <= end; offset += size) {
     for (const ChainLink& link : links) {
       T* operand = reinterpret_cast<T*>(slots[link.slot]);  // NOLINT(performance-no-int-to-ptr)

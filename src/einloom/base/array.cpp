@@ -1,5 +1,7 @@
 #include "einloom/base/array.h"
 
+#include <cstring>
+
 #include "einloom/base/fail.h"
 #include "einloom/base/memory.h"
 
@@ -44,6 +46,23 @@ Array Array::slice(int axis, Index begin, Index count) const {
   part.shape_[axis] = count;
   part.data_ = static_cast<std::byte*>(data_) + begin * strides_[axis] * size_of(dtype_);
   return part;
+}
+
+Array Array::clone() const {
+  Array copy(dtype_, shape_);
+  if (size() == 0) return copy;
+  if (is_contiguous()) {
+    std::memcpy(copy.data_, data_, size() * size_of(dtype_));
+    return copy;
+  }
+  visit_dtype(dtype_, [&]<class T>(T) {
+    T* next = copy.data<T>();
+    Extents position(shape_.size());
+    do {
+      *next++ = at<T>(position);
+    } while (next_position(position, shape_));
+  });
+  return copy;
 }
 
 void Array::expect_dtype(DType dtype) const {

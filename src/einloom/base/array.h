@@ -50,6 +50,9 @@ class Array {
   /// A view of `count` entries along `axis`, from `begin` on.
   Array slice(int axis, Index begin, Index count) const;
 
+  /// A C-ordered copy that shares nothing.
+  Array clone() const;
+
   /// The elements in C order, converted to T.
   template <class T>
   std::vector<T> to_vector() const {

@@ -1,0 +1,94 @@
+#include "einloom/ops/random.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "einloom/base/fail.h"
+#include "einloom/ops/elementwise.h"
+#include "einloom/ops/reshape.h"
+#include "einloom/prim/input.h"
+
+namespace einloom {
+namespace {
+
+Tensor number(const Mesh& mesh, prim::RuntimeNumber which) {
+  return prim::input(mesh, which, {}, DType::UInt64);
+}
+
+Tensor hash(const Tensor& key, const Operand& counter) {
+  return prim::apply(ScalarFunction::Hash, {key, counter});
+}
+
+// In the open interval (0, 1).
+Tensor unit_uniform(const Mesh& mesh, const Shape& shape, DType dtype) {
+  const Tensor position = cast(prim::iota(mesh, shape), DType::UInt64);
+  return prim::map(ScalarFunction::Uniform, {next_random_key(mesh), position}, dtype);
+}
+
+// The central `mass` of a normal distribution, by its inverse distribution function.
+Tensor normal(std::string_view operation, const Mesh& mesh, const Shape& shape,
+              const NormalOptions& options, double mass) {
+  if (!is_float(options.dtype)) {
+    fail<TypeError>("{}: the type must be a float type, not {}", operation, name_of(options.dtype));
+  }
+  if (!(options.stddev >= 0)) fail("{}: stddev is {}, but can't be negative", operation, options.stddev);
+  const Tensor centred = 2 * unit_uniform(mesh, shape, accumulator_type(options.dtype)) - 1;
+  const Tensor spread = erfinv(centred * mass) * (std::numbers::sqrt2 * options.stddev);
+  return cast(spread + options.mean, options.dtype);
+}
+
+// The largest number of a float type that is below `bound`.
+double just_below(double bound, DType dtype) {
+  double gap = std::max(std::abs(bound) * 0x1p-53, std::numeric_limits<double>::denorm_min());
+  const auto rounded = [&] { return Scalar(bound - gap).rounded_to(dtype).as<double>(); };
+  while (rounded() >= bound) gap *= 2;
+  return rounded();
+}
+
+}  // namespace
+
+Tensor random_uniform(const Mesh& mesh, const Shape& shape, const UniformOptions& options) {
+  const auto [minval, maxval, dtype] = options;
+  if (!is_float(dtype) && !is_integer(dtype)) {
+    fail<TypeError>("random_uniform: the type must be a float or integer type, not {}", name_of(dtype));
+  }
+  if (!(minval <= maxval) || !std::isfinite(maxval - minval)) {
+    fail("random_uniform: {} to {} is not a finite range", minval, maxval);
+  }
+  const DType wide = is_float(dtype) ? accumulator_type(dtype) : DType::Float64;
+  const Tensor value = unit_uniform(mesh, shape, wide) * (maxval - minval) + minval;
+  // Rounding could otherwise reach maxval itself.
+  const double largest = std::max(minval, just_below(maxval, is_float(dtype) ? dtype : wide));
+  const Tensor bounded = minimum(value, largest);
+  return cast(is_float(dtype) ? bounded : floor(bounded), dtype);
+}
+
+Tensor random_normal(const Mesh& mesh, const Shape& shape, const NormalOptions& options) {
+  return normal("random_normal", mesh, shape, options, 1);
+}
+
+Tensor truncated_normal(const Mesh& mesh, const Shape& shape, const NormalOptions& options) {
+  return normal("truncated_normal", mesh, shape, options, std::erf(std::numbers::sqrt2));
+}
+
+Tensor next_random_key(const Mesh& mesh) {
+  RandomSource& source = mesh.graph().data().random;
+  const Tensor key = source.key ? replace_mesh(Tensor(mesh.graph(), *source.key), mesh)
+                                : hash(number(mesh, prim::RuntimeNumber::Seed),
+                                       number(mesh, prim::RuntimeNumber::Step));
+  return hash(key, source.next_stream++);
+}
+
+Tensor named_random_key(const Mesh& mesh, std::string_view name) {
+  // FNV-1a. The top bit keeps these counters apart from the steps.
+  std::uint64_t digest = 0xcbf29ce484222325;
+  for (const unsigned char byte : name) digest = (digest ^ byte) * 0x100000001b3;
+  return hash(number(mesh, prim::RuntimeNumber::Seed), digest | (std::uint64_t{1} << 63));
+}
+
+RandomScope::RandomScope(const Tensor& key)
+    : graph_(key.graph()), outer_(std::exchange(graph_.data().random, {key.id()})) {}
+
+RandomScope::~RandomScope() { graph_.data().random = outer_; }
+
+}  // namespace einloom

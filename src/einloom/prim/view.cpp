@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "einloom/base/fail.h"
+#include "einloom/prim/map.h"
 #include "einloom/prim/reduce.h"
 
 namespace einloom {
@@ -73,8 +74,10 @@ Tensor unview(const Tensor& x, const Shape& shape, IndexMap map, Scalar fill) {
   // Where several factors share an axis, only the one that takes the longest steps is split, so
   // that each processor writes a compact range. If the ranges overlap, they are partial sums.
   const Extents extents = signature.extents();
+  bool sums = false;
   for (const IndexExpr& expr : signature.results[0]) {
     if (expr.terms.size() < 2) continue;
+    sums |= !colliding_loops(expr, extents).empty();
     const Term outer = *std::ranges::max_element(expr.terms, {}, [&](Term term) {
       return std::abs(term.coefficient) * (extents[term.loop] - 1);
     });
@@ -87,8 +90,10 @@ Tensor unview(const Tensor& x, const Shape& shape, IndexMap map, Scalar fill) {
     Role& role = signature.factors[outer.loop].role;
     if (role == Role::Parallel && reach >= std::abs(outer.coefficient)) role = Role::Reduced;
   }
-  return add_node(x.mesh(), std::make_shared<Unview>(fill.rounded_to(x.dtype())), {x},
-                  {{x.dtype(), shape}}, std::move(signature))[0];
+  const DType dtype = sums ? accumulator_type(x.dtype()) : x.dtype();
+  return cast(add_node(x.mesh(), std::make_shared<Unview>(fill.rounded_to(dtype)), {cast(x, dtype)},
+                       {{dtype, shape}}, std::move(signature))[0],
+              x.dtype());
 }
 
 Tensor broadcast(const Tensor& x, const Shape& shape) {

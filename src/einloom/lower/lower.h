@@ -1,0 +1,52 @@
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "einloom/prim/input.h"
+#include "einloom/program/program.h"
+#include "einloom/shard/plan.h"
+
+namespace einloom {
+
+/// A box of a variable that this process stores.
+struct VariableShard {
+  int variable;
+  Box box;
+
+  auto operator<=>(const VariableShard&) const = default;
+};
+
+struct FeedSlot {
+  std::string name;
+  DType dtype;
+  Shape shape;
+};
+
+struct OutputSlot {
+  std::string name;
+  DType dtype;
+  Shape shape;
+};
+
+struct ArenaSlot {};
+
+/// What the caller puts in a slot of a program. An Array is a constant.
+using Slot =
+    std::variant<ArenaSlot, Array, FeedSlot, VariableShard, prim::RuntimeNumber, OutputSlot>;
+
+struct Lowered {
+  Plan plan;
+  Program program;
+  std::vector<Slot> slots;  ///< The outputs come in their order.
+};
+
+/// The program of all the processors in this process, one instruction per node and shard.
+/// Processors that would compute the same box share it.
+Lowered partition(const GraphData& graph, const Topology& topology, const Request& request);
+
+/// Partitions, fuses and forwards copies if `optimize` is set, and plans the arena.
+Lowered lower(const GraphData& graph, const Topology& topology, const Request& request,
+              bool optimize = true);
+
+}  // namespace einloom

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+
+#include "einloom/program/backend.h"
+
+namespace einloom {
+
+/// The address of each operand's element at the first point of the loops.
+using Pointers = std::span<void* const>;
+using HostKernel = std::function<void(Pointers inputs, Pointers outputs)>;
+
+/// A KernelCall with its strides.
+struct BoundCall {
+  const KernelCall& call;
+  Extents extents;
+  std::vector<StridedAccess> inputs;
+  std::vector<StridedAccess> outputs;
+
+  template <class Kind>
+  const Kind* as() const {
+    return dynamic_cast<const Kind*>(call.primitive.get());
+  }
+};
+
+/// A back end that runs one kernel after another, in this process's memory.
+class HostBackend : public Backend {
+ public:
+  std::unique_ptr<Executable> compile(const Program& program) const final;
+
+  virtual HostKernel kernel_for(const FusedLoop& loop) const = 0;
+  virtual HostKernel kernel_for(const BoundCall& call) const = 0;
+};
+
+}  // namespace einloom

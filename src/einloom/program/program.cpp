@@ -1,0 +1,72 @@
+#include "einloom/program/program.h"
+
+#include <fmt/format.h>
+
+#include "einloom/base/memory.h"
+#include "einloom/prim/scalar_table.h"
+
+namespace einloom {
+namespace {
+
+std::string describe(const Instruction& instruction) {
+  if (const auto* call = std::get_if<KernelCall>(&instruction.operation)) {
+    return std::string(call->primitive->name());
+  }
+  const auto& loop = std::get<FusedLoop>(instruction.operation);
+  std::vector<std::string_view> names;
+  for (const ScalarStep& step : loop.steps) {
+    if (step.kind == ScalarStep::Kind::Apply) names.push_back(prim::row_of(step.function).name);
+  }
+  for (const LoopOutput& output : loop.outputs) {
+    if (output.combiner) names.push_back(name_of(*output.combiner));
+  }
+  return fmt::format("loop[{}]", fmt::join(names, " "));
+}
+
+std::string describe(const std::vector<Access>& accesses) {
+  std::string text;
+  for (const Access& access : accesses) text += fmt::format(" b{}", access.buffer);
+  return text;
+}
+
+}  // namespace
+
+Index Buffer::bytes() const { return byte_count(dtype, shape); }
+
+StridedAccess to_strides(const Program& program, const Instruction& instruction,
+                         const Access& access) {
+  const Buffer& buffer = program.buffers[access.buffer];
+  StridedAccess result{buffer.dtype, 0, Extents(instruction.extents.size())};
+  Index stride = 1;
+  for (std::size_t axis = buffer.shape.size(); axis-- > 0; stride *= buffer.shape[axis]) {
+    result.offset += stride * access.map[axis].offset;
+    for (const Term term : access.map[axis].terms) {
+      result.strides[term.loop] += stride * term.coefficient;
+    }
+  }
+  return result;
+}
+
+FusedLoop bind_strides(const Program& program, const Instruction& instruction) {
+  FusedLoop loop = std::get<FusedLoop>(instruction.operation);
+  loop.extents = instruction.extents;
+  for (ScalarStep& step : loop.steps) {
+    if (step.kind != ScalarStep::Kind::Load) continue;
+    step.strides = to_strides(program, instruction, instruction.inputs[step.input]).strides;
+  }
+  for (std::size_t i = 0; i < loop.outputs.size(); ++i) {
+    loop.outputs[i].strides = to_strides(program, instruction, instruction.outputs[i]).strides;
+  }
+  return loop;
+}
+
+std::string to_string(const Program& program) {
+  std::string text;
+  for (const Instruction& instruction : program.instructions) {
+    text += fmt::format("{} {}{} ->{}\n", describe(instruction), to_string(instruction.extents),
+                        describe(instruction.inputs), describe(instruction.outputs));
+  }
+  return text;
+}
+
+}  // namespace einloom

@@ -1,0 +1,71 @@
+#include "einloom/shard/exchange.h"
+
+#include <algorithm>
+#include <array>
+
+namespace einloom {
+
+std::string_view name_of(Collective collective) {
+  constexpr std::array kNames{"copy",       "all-reduce", "reduce-scatter", "all-gather",
+                              "all-to-all", "exchange",   "transfer"};
+  return kNames[static_cast<int>(collective)];
+}
+
+Exchange::Exchange(const Placement& have, const Placement& need)
+    : have_(have), need_(need), moving_(have.partial) {
+  for (std::size_t axis = 0; axis < have.axes.size(); ++axis) {
+    if (have.grid == need.grid && covers(*have.grid, have.axes[axis], need.axes[axis])) continue;
+    moving_ = unite(std::move(moving_), have.axes[axis].mesh_axes());
+  }
+}
+
+Collective Exchange::collective() const {
+  if (have_.grid != need_.grid) return Collective::BetweenMeshes;
+  if (moving_.empty()) return Collective::None;
+  const bool stays_split = overlap(moving_, need_.mesh_axes());
+  if (!have_.partial.empty()) {
+    if (moving_ != have_.partial || overlap(moving_, have_.mesh_axes())) return Collective::Irregular;
+    return stays_split ? Collective::ReduceScatter : Collective::AllReduce;
+  }
+  for (std::size_t axis = 0; axis < have_.axes.size(); ++axis) {
+    if (!overlap(moving_, have_.axes[axis].mesh_axes())) continue;
+    if (overlap(moving_, need_.axes[axis].mesh_axes())) return Collective::Irregular;
+  }
+  return stays_split ? Collective::AllToAll : Collective::AllGather;
+}
+
+// Where several processors have the same box, a processor asks itself if it can.
+Extents Exchange::nearest_source(int position) const {
+  const Grid& grid = *have_.grid;
+  if (&grid == need_.grid) return grid.coordinates(position);
+  const auto self = std::ranges::find(grid.processors(), need_.grid->processors()[position]);
+  const bool is_member = self != grid.processors().end();
+  return grid.coordinates(is_member ? static_cast<int>(self - grid.processors().begin())
+                                    : position % grid.size());
+}
+
+std::vector<Exchange::Piece> Exchange::pieces_for(int position) const {
+  const Box wanted = need_.box(need_.grid->coordinates(position));
+  Extents source = nearest_source(position);
+  for (const int axis : moving_) source[axis] = 0;
+  std::vector<Piece> pieces;
+  do {
+    Box common = intersect(wanted, have_.box(source));
+    if (!is_empty(common)) pieces.push_back({have_.grid->position(source), std::move(common)});
+  } while (have_.grid->advance(source, moving_));
+  return pieces;
+}
+
+Index Exchange::elements_received(int position) const {
+  if (collective() == Collective::AllReduce) {
+    const Index group = have_.grid->count(moving_);
+    return 2 * (group - 1) * divide_up(volume(need_.box(need_.grid->coordinates(position))), group);
+  }
+  Index count = 0;
+  for (const auto& [source, box] : pieces_for(position)) {
+    if (have_.grid->processors()[source] != need_.grid->processors()[position]) count += volume(box);
+  }
+  return count;
+}
+
+}  // namespace einloom

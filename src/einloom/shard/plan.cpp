@@ -1,0 +1,232 @@
+#include "einloom/shard/plan.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "einloom/base/fail.h"
+#include "einloom/prim/input.h"
+#include "einloom/prim/view.h"
+
+namespace einloom {
+namespace {
+
+// Factors of the result choose first. A mesh axis that a whole factor can't use goes to the
+// parallel factor with the longest parts, which makes an all-gather an all-to-all.
+std::vector<Split> split_factors(const Grid& grid, const std::vector<Factor>& factors) {
+  std::vector<Split> splits;
+  splits.reserve(factors.size());
+  for (const Factor& factor : factors) splits.push_back({factor.extent});
+  const auto longest_parallel = [&]() -> Split* {
+    Split* best = nullptr;
+    Index longest = 1;
+    for (std::size_t i = 0; i < factors.size(); ++i) {
+      const Index length = splits[i].extent / grid.count(splits[i].axes);
+      if (factors[i].role != Role::Parallel || length <= longest) continue;
+      best = &splits[i];
+      longest = length;
+    }
+    return best;
+  };
+  MeshAxes taken;
+  for (const Role role : {Role::Parallel, Role::Reduced, Role::Whole}) {
+    for (std::size_t i = 0; i < factors.size(); ++i) {
+      if (factors[i].role != role) continue;
+      for (const int axis : grid.axes_of(factors[i].name)) {
+        Split* split = role == Role::Whole ? longest_parallel() : &splits[i];
+        if (split == nullptr || overlap(taken, {axis})) continue;
+        split->axes.push_back(axis);
+        taken.push_back(axis);
+      }
+    }
+  }
+  return splits;
+}
+
+class Planner {
+ public:
+  Planner(const GraphData& graph, const Topology& topology) : graph_(graph), topology_(topology) {}
+
+  Plan run(const Request& request) && {
+    const std::vector<ValueId> roots = request.roots();
+    const std::vector<int> nodes = graph_.live_nodes(roots);
+    for (const ValueId root : roots) ++values_[root].uses;
+    for (const int node : nodes) {
+      for (const ValueId operand : graph_.nodes[node].operands) ++values_[operand].uses;
+    }
+    for (const int node : nodes) plan_node(node);
+    for (const ValueId output : request.outputs) {
+      const Grid& own = grid_of(graph_, topology_, output);
+      const Grid& grid = own.size() == topology_.world().size() ? own : topology_.world();
+      plan_.outputs.push_back(obtain(output, place_whole(grid, shape_of(output)), {}));
+    }
+    for (const auto [variable, value] : request.updates) {
+      expect_legal(graph_.variables[variable].value);
+      plan_.updates.push_back(obtain(value, place_variable(graph_, topology_, variable), {}));
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  struct ValueState {
+    int uses = 0;
+    std::vector<int> holdings;  // The first has every element, and the others are made from it.
+  };
+
+  const Shape& shape_of(ValueId value) const { return graph_.values[value].shape; }
+  const Plan::Holding& home_of(ValueId value) { return plan_.holdings[values_[value].holdings[0]]; }
+
+  int hold(ValueId value, DType dtype, Placement placement) {
+    plan_.holdings.push_back({value, dtype, std::move(placement)});
+    return static_cast<int>(plan_.holdings.size()) - 1;
+  }
+
+  int move(int from, Placement need, std::optional<int> user, Scalar fill = 0) {
+    const ValueId value = plan_.holdings[from].value;
+    const int to = hold(value, graph_.values[value].dtype, std::move(need));
+    plan_.steps.emplace_back(Plan::Move{from, to, user, fill});
+    return to;
+  }
+
+  int obtain(ValueId value, const Placement& need, std::optional<int> user) {
+    auto& [uses, holdings] = values_[value];
+    if (const Placement& home = home_of(value).placement; !home.partial.empty()) {
+      // The only user of a partial value may take just its own part: a reduce-scatter.
+      if (uses == 1 && covers(home, need)) return move(holdings[0], need, user);
+      holdings = {move(holdings[0], home.resolved(), user)};
+    }
+    for (const int holding : holdings) {
+      if (covers(plan_.holdings[holding].placement, need)) return holding;
+    }
+    holdings.push_back(move(holdings[0], need, user));
+    return holdings.back();
+  }
+
+  void expect_legal(ValueId id) const {
+    const Value& value = graph_.values[id];
+    const Grid& grid = grid_of(graph_, topology_, id);
+    if (value.internal || grid.layout().rules().size() < 2) return;
+    if (const auto clash = grid.layout().find_clash(value.shape, grid.shape())) {
+      clash->refuse(graph_.producer(id).primitive->name(),
+                    graph_.name_of(id) + " " + to_string(value.shape));
+    }
+  }
+
+  // Constants, feeds, and views of what every processor has, cost nothing to keep whole.
+  std::vector<Split> choose_splits(const Node& node, const Grid& grid) {
+    const Primitive* primitive = node.primitive.get();
+    const auto* input = dynamic_cast<const prim::Input*>(primitive);
+    const auto* stored = input ? std::get_if<prim::StoredVariable>(&input->source) : nullptr;
+    std::vector<Split> splits;
+    if (stored != nullptr) {
+      for (const AxisPlacement& axis : place_variable(graph_, topology_, stored->index).axes) {
+        splits.push_back(axis.splits[0]);
+      }
+      return splits;
+    }
+    bool is_free = input != nullptr || dynamic_cast<const prim::Iota*>(primitive) != nullptr;
+    if (dynamic_cast<const prim::View*>(primitive) != nullptr) {
+      const Placement& home = home_of(node.operands[0]).placement;
+      is_free = home.grid == &grid && home.partial.empty() && home.mesh_axes().empty();
+    }
+    if (!is_free) return split_factors(grid, node.signature.factors);
+    for (const Factor& factor : node.signature.factors) splits.push_back({factor.extent});
+    return splits;
+  }
+
+  // Partial values pass through a linear node if that leaves less to combine, and nothing moves.
+  bool carries_partials(const Node& node, const std::vector<Split>& factors,
+                        const std::vector<Placement>& needs) {
+    if (needs.empty()) return false;
+    const Placement& first = home_of(node.operands[0]).placement;
+    if (first.partial.empty() || !node.primitive->is_linear(first.combiner)) return false;
+    for (const Split& split : factors) {
+      if (overlap(split.axes, first.partial)) return false;
+    }
+    for (std::size_t i = 0; i < needs.size(); ++i) {
+      const auto& [value, dtype, home] = home_of(node.operands[i]);
+      if (home.partial != first.partial || home.combiner != first.combiner ||
+          values_[value].uses != 1 || dtype != graph_.values[value].dtype ||
+          shape_of(value).size() < shape_of(node.results[0]).size() || !covers(home, needs[i])) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  void plan_node(int index) {
+    const Node& node = graph_.nodes[index];
+    const Signature& signature = node.signature;
+    const Grid& grid = grid_of(graph_, topology_, node.results[0]);
+    Plan::Compute compute{index, choose_splits(node, grid)};
+
+    std::vector<Placement> needs;
+    needs.reserve(node.operands.size());
+    for (std::size_t i = 0; i < node.operands.size(); ++i) {
+      needs.push_back(
+          place(grid, compute.factors, signature.operands[i], shape_of(node.operands[i])));
+    }
+    Combiner combiner = signature.combiner;
+    if (carries_partials(node, compute.factors, needs)) {
+      compute.carried = home_of(node.operands[0]).placement.partial;
+      combiner = home_of(node.operands[0]).placement.combiner;
+      for (const ValueId value : node.operands) compute.operands.push_back(values_[value].holdings[0]);
+    } else {
+      for (std::size_t i = 0; i < needs.size(); ++i) {
+        compute.operands.push_back(obtain(node.operands[i], needs[i], index));
+      }
+    }
+
+    MeshAxes reduced;
+    for (std::size_t i = 0; i < signature.factors.size(); ++i) {
+      if (signature.factors[i].role == Role::Reduced) {
+        reduced = unite(std::move(reduced), compute.factors[i].axes);
+      }
+    }
+    for (std::size_t i = 0; i < node.results.size(); ++i) {
+      const ValueId result = node.results[i];
+      expect_legal(result);
+      Placement placement = place(grid, compute.factors, signature.results[i], shape_of(result));
+      placement.partial = unite(reduced, compute.carried);
+      placement.combiner = combiner;
+      DType dtype = graph_.values[result].dtype;
+      if (!reduced.empty()) dtype = signature.accumulator.value_or(accumulator_type(dtype));
+      compute.results.push_back(hold(result, dtype, std::move(placement)));
+      values_[result].holdings = {compute.results.back()};
+    }
+    plan_.steps.emplace_back(std::move(compute));
+
+    // An unview's boxes may overlap or leave gaps, so they are no home for its result.
+    if (const auto* unview = dynamic_cast<const prim::Unview*>(node.primitive.get())) {
+      int& home = values_[node.results[0]].holdings[0];
+      home = move(home, place_by_rules(grid, shape_of(node.results[0])), index, unview->fill);
+    }
+  }
+
+  const GraphData& graph_;
+  const Topology& topology_;
+  std::unordered_map<ValueId, ValueState> values_;
+  Plan plan_;
+};
+
+}  // namespace
+
+std::vector<ValueId> Request::roots() const {
+  std::vector<ValueId> all = outputs;
+  for (const Assignment& update : updates) all.push_back(update.value);
+  return all;
+}
+
+Plan make_plan(const GraphData& graph, const Topology& topology, const Request& request) {
+  return Planner(graph, topology).run(request);
+}
+
+const Grid& grid_of(const GraphData& graph, const Topology& topology, ValueId value) {
+  return topology.grid_of(graph.meshes[graph.values[value].mesh]);
+}
+
+Placement place_variable(const GraphData& graph, const Topology& topology, int variable) {
+  const ValueId value = graph.variables[variable].value;
+  return place_by_rules(grid_of(graph, topology, value), graph.values[value].shape);
+}
+
+}  // namespace einloom

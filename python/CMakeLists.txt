@@ -5,8 +5,13 @@ file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(_core PRIVATE einloom einloom_warnings fmt::fmt Python::NumPy)
 
-nanobind_add_stub(core_stub MODULE _core OUTPUT _core.pyi
-  PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core)
+# The stubs are generated under the module's full name, so it is built inside a bare package.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/einloom)
+file(WRITE ${package}/__init__.py "")
+configure_file(einloom/_dimension.py ${package} COPYONLY)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+nanobind_add_stub(core_stub MODULE einloom._core RECURSIVE OUTPUT_PATH stubs
+  OUTPUT stubs/_core/__init__.pyi PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR} DEPENDS _core)
 
 install(TARGETS _core LIBRARY DESTINATION einloom COMPONENT python)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION einloom COMPONENT python)
+install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stubs/_core DESTINATION einloom COMPONENT python)

@@ -39,7 +39,7 @@ nanobind::object to_numpy_dtype(DType dtype);
 bool resembles_array(nanobind::handle object);
 bool resembles_dtype(nanobind::handle object);
 
-/// What the two casters share. nanobind forbids throwing while it matches overloads, so an error is
+/// What the casters share. nanobind forbids throwing while it matches overloads, so an error is
 /// kept until the function asks for the value.
 template <class T, auto convert, auto resembles, auto convert_back>
 class DeferringCaster {
@@ -53,7 +53,8 @@ class DeferringCaster {
     const bool last_pass =
         flags & static_cast<std::uint32_t>(nanobind::detail::cast_flags::convert);
     value_.reset();
-    if (object.is_none() || !(last_pass || resembles(object))) return false;
+    constexpr bool kTakesNone = std::is_constructible_v<T, std::nullopt_t>;
+    if ((object.is_none() && !kTakesNone) || !(last_pass || resembles(object))) return false;
     try {
       value_ = convert(object);
       return true;

@@ -6,7 +6,14 @@
 
 namespace einloom::python {
 
+void bind_shapes(nanobind::module_& module);
+void bind_graph(nanobind::module_& module);
 void bind_einsum(nanobind::module_& module);
 void bind_files(nanobind::module_& module);
+void bind_elementwise(nanobind::module_& module);
+void bind_operations(nanobind::module_& module);
+void bind_variables(nanobind::module_& module);
+void bind_nn(nanobind::module_& module);
+void bind_runtime(nanobind::module_& module);
 
 }  // namespace einloom::python

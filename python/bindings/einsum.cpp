@@ -4,6 +4,7 @@
 #include "array_caster.h"
 #include "bindings.h"
 #include "einsum_arguments.h"
+#include "graph_casters.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -32,6 +33,7 @@ class ReleaseGilUnlessTiny {
 nb::object einsum_arrays(const nb::args& arguments, nb::handle out, nb::handle dtype,
                          nb::handle order, nb::handle casting, nb::handle optimize,
                          nb::handle memory_limit) {
+  if (arguments.size() > 0 && is_tensor_list(arguments[0])) throw nb::next_overload();
   const EinsumCall call(arguments);
   const std::vector<Array> operands = call.arrays();
   EinsumOptions options{.order = to_result_order(order), .casting = to_casting(casting)};
@@ -135,7 +137,7 @@ void bind_einsum_path(nb::module_& module) {
 #define EINLOOM_DOT_DIMENSIONS \
   "collections.abc.Sequence[collections.abc.Sequence[collections.abc.Sequence[int]]]"
 
-void bind_shapes(nb::module_& module) {
+void bind_shape_inference(nb::module_& module) {
   module.def(
       "einsum_shape",
       [](std::string_view equation, const nb::args& shapes) -> nb::object {
@@ -167,7 +169,7 @@ void bind_shapes(nb::module_& module) {
 
 void bind_einsum(nb::module_& module) {
   bind_einsum_path(module);
-  bind_shapes(module);
+  bind_shape_inference(module);
 
   module.def(
       "einsum", einsum_arrays, "operands"_a, "out"_a = nb::none(), "dtype"_a = nb::none(),

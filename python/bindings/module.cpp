@@ -25,6 +25,13 @@ NB_MODULE(_core, module) {
   module.doc() = "The compiled core of Einloom.";
   nb::register_exception_translator(translate_exception);
   einloom::python::import_numpy();
+  einloom::python::bind_shapes(module);
+  einloom::python::bind_graph(module);
   einloom::python::bind_einsum(module);
   einloom::python::bind_files(module);
+  einloom::python::bind_elementwise(module);
+  einloom::python::bind_operations(module);
+  einloom::python::bind_variables(module);
+  einloom::python::bind_nn(module);
+  einloom::python::bind_runtime(module);
 }

@@ -53,6 +53,7 @@ class Topology {
   Topology& operator=(const Topology&) = delete;
 
   const Grid& grid_of(const std::string& mesh) const;
+  const Grid& shared_grid() const { return shared_; }
   /// All the processors in a row.
   const Grid& world() const { return world_; }
   int rank() const { return rank_; }

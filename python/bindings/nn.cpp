@@ -1,0 +1,71 @@
+#include <nanobind/stl/function.h>
+
+#include "bindings.h"
+#include "einloom/nn/dense.h"
+#include "einloom/nn/losses.h"
+#include "einloom/nn/optimizers.h"
+#include "graph_casters.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace einloom::python {
+namespace {
+
+void bind_layers(nb::module_ module) {
+  using Dims = const std::optional<DimensionRefs>&;
+  module.def(
+      "dense",
+      [](const Tensor& x, const DimensionRefs& new_dims, Dims reduced_dims, Dims expert_dims,
+         bool use_bias, const std::optional<layers::Activation>& activation,
+         std::optional<DType> master_dtype, const std::optional<Initializer>& kernel_initializer,
+         const std::optional<Tensor>& kernel_weights, const OptionalName& name) {
+        return layers::dense(x, new_dims,
+                             {reduced_dims, expert_dims.value_or(DimensionRefs()), use_bias,
+                              activation.value_or(nullptr), master_dtype,
+                              kernel_initializer.value_or(nullptr), kernel_weights, name});
+      },
+      "x"_a, "new_dims"_a, "reduced_dims"_a = nb::none(), "expert_dims"_a = nb::none(),
+      "use_bias"_a = true, "activation"_a = nb::none(), "master_dtype"_a = nb::none(), nb::kw_only(),
+      "kernel_initializer"_a = nb::none(), "kernel_weights"_a = nb::none(), name_argument(),
+      "An affine map from `reduced_dims`, by default the last dimension, to `new_dims`.");
+  module.def("softmax_cross_entropy_with_logits", layers::softmax_cross_entropy_with_logits,
+             "logits"_a, "targets"_a, "vocab_dim"_a, "z_loss"_a = 0.0,
+             "The loss of each position. `targets` holds integer labels, or a distribution.");
+  module.def("sigmoid_cross_entropy_with_logits", layers::sigmoid_cross_entropy_with_logits,
+             "logits"_a, "targets"_a, "The loss of each element, whose target is a probability.");
+}
+
+void bind_optimizers(nb::module_ module) {
+  using optimize::Optimizer;
+  nb::class_<Optimizer>(module, "Optimizer", "Turns gradients into updates.")
+      .def("apply_grads", &Optimizer::apply_grads, "grads"_a, "variables"_a,
+           "The updates of the variables and of the optimizer's state.")
+      .def("apply_grad", &Optimizer::apply_grad, "grad"_a.none(), "var"_a,
+           "The updates of one variable and of its state.")
+      .def("minimize", &Optimizer::minimize, "loss"_a, "variables"_a = nb::none(),
+           "The updates that lower `loss`, of `variables` or else of all trainable ones.");
+  nb::class_<optimize::SgdOptimizer, Optimizer>(module, "SgdOptimizer", "Gradient descent.")
+      .def(nb::init<Operand>(), "learning_rate"_a);
+
+  const optimize::AdamWOptions defaults;
+  nb::class_<optimize::AdamWOptimizer, Optimizer>(
+      module, "AdamWOptimizer", "Adam with bias correction and decoupled weight decay.")
+      .def(
+          "__init__",
+          [](optimize::AdamWOptimizer* self, const Operand& learning_rate, double weight_decay_rate,
+             double beta_1, double beta_2, double epsilon) {
+            new (self) optimize::AdamWOptimizer(learning_rate, {weight_decay_rate, beta_1, beta_2, epsilon});
+          },
+          "learning_rate"_a, "weight_decay_rate"_a = defaults.weight_decay_rate,
+          "beta_1"_a = defaults.beta_1, "beta_2"_a = defaults.beta_2, "epsilon"_a = defaults.epsilon);
+}
+
+}  // namespace
+
+void bind_nn(nb::module_& module) {
+  bind_layers(module.def_submodule("layers", "Layers and losses."));
+  bind_optimizers(module.def_submodule("optimize", "Optimizers."));
+}
+
+}  // namespace einloom::python

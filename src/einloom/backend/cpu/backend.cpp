@@ -1,0 +1,48 @@
+#include "einloom/backend/cpu/backend.h"
+
+#include "einloom/backend/cpu/contraction.h"
+#include "einloom/backend/cpu/fused.h"
+#include "einloom/backend/cpu/indexing.h"
+#include "einloom/base/fail.h"
+#include "einloom/prim/contract.h"
+#include "einloom/prim/gather.h"
+#include "einloom/program/host_backend.h"
+
+namespace einloom::cpu {
+namespace {
+
+HostKernel contract_kernel(const BoundCall& bound) {
+  const StridedAccess& lhs = bound.inputs[0];
+  const StridedAccess& rhs = bound.inputs[1];
+  const StridedAccess& out = bound.outputs[0];
+  Contraction contraction{{}, lhs.dtype, rhs.dtype, bound.call.accumulator, out.dtype};
+  for (std::size_t i = 0; i < bound.extents.size(); ++i) {
+    contraction.loops.push_back({bound.extents[i], lhs.strides[i], rhs.strides[i], out.strides[i]});
+  }
+  return [plan = ContractionPlan(contraction)](Pointers inputs, Pointers outputs) {
+    plan.run(inputs[0], inputs[1], outputs[0]);
+  };
+}
+
+class CpuBackend final : public HostBackend {
+ public:
+  HostKernel kernel_for(const FusedLoop& loop) const override {
+    return [plan = FusedPlan(loop)](Pointers inputs, Pointers outputs) { plan.run(inputs, outputs); };
+  }
+
+  HostKernel kernel_for(const BoundCall& bound) const override {
+    if (bound.as<prim::Contract>() != nullptr) return contract_kernel(bound);
+    if (bound.as<prim::Gather>() != nullptr) return gather_kernel(bound);
+    if (bound.as<prim::Scatter>() != nullptr) return scatter_kernel(bound);
+    fail("the CPU back end has no kernel for {}", bound.call.primitive->name());
+  }
+};
+
+}  // namespace
+
+const Backend& backend() {
+  static const CpuBackend instance;
+  return instance;
+}
+
+}  // namespace einloom::cpu

@@ -1,0 +1,61 @@
+#include "einloom/runtime/runtime.h"
+
+#include <set>
+
+#include "einloom/base/fail.h"
+#include "einloom/runtime/explain.h"
+#include "einloom/runtime/session.h"
+
+namespace einloom {
+namespace {
+
+Request to_request(const Graph& graph, const std::vector<Tensor>& outputs,
+                   const std::vector<Update>& updates) {
+  Request request;
+  for (const Tensor& output : outputs) {
+    expect_graph("compile", output, graph);
+    request.outputs.push_back(output.id());
+  }
+  std::set<int> updated;
+  for (const auto& [variable, value] : updates) {
+    expect_graph("compile", variable, graph);
+    expect_graph("compile", value, graph);
+    const Tensor stored = stored_variable(variable);
+    if (value.shape() != stored.shape() || value.dtype() != stored.dtype()) {
+      fail("compile: the new value of {} has another shape or type. Use assign.", to_string(stored));
+    }
+    const int index = graph.data().variable_by_value.at(stored.id());
+    if (!updated.insert(index).second) {
+      fail("compile: variable {} has two updates. Combine them into one.", to_string(stored));
+    }
+    request.updates.push_back({index, value.id()});
+  }
+  return request;
+}
+
+}  // namespace
+
+std::vector<Array> CompiledProgram::operator()(const Feeds& feeds) const {
+  return session_->call(*compiled_, feeds);
+}
+
+std::string CompiledProgram::explain() const {
+  return einloom::explain(session_->graph().data(), session_->topology(), compiled_->lowered);
+}
+
+std::string CompiledProgram::listing() const { return to_string(compiled_->lowered.program); }
+
+Runtime::Runtime(const Graph& graph, const RuntimeOptions& options)
+    : session_(std::make_shared<Session>(graph, options)) {}
+
+CompiledProgram Runtime::compile(const std::vector<Tensor>& outputs,
+                                 const std::vector<Update>& updates) const {
+  return {session_, session_->compile(to_request(session_->graph(), outputs, updates))};
+}
+
+const Shape& Runtime::mesh_shape() const { return session_->topology().shared_grid().shape(); }
+const LayoutRules& Runtime::layout() const { return session_->topology().shared_grid().layout(); }
+
+Array evaluate(const Tensor& tensor) { return Runtime(tensor.graph()).run({tensor})[0]; }
+
+}  // namespace einloom

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "einloom/base/array.h"
+#include "einloom/ops/variables.h"
+#include "einloom/shard/topology.h"
+
+namespace einloom {
+
+class Session;
+struct Compiled;
+
+struct RuntimeOptions {
+  /// Without one there is a single processor, which uses every core.
+  Shape mesh_shape;
+  LayoutRules layout;
+  std::uint64_t seed = 0;
+  /// "cpu", or "reference" for the slow and plain back end that tests compare with.
+  std::string device = "cpu";
+  /// By name, the meshes that have a shape, layout and processors of their own.
+  std::map<std::string, MeshOptions> meshes;
+};
+
+/// Whole arrays, by the names of their placeholders.
+using Feeds = std::map<std::string, Array>;
+
+/// A program that is ready to call. It keeps its runtime's variables alive.
+class CompiledProgram {
+ public:
+  /// Returns new C-ordered arrays, and then applies the updates. Feeds are converted to their
+  /// placeholders' types unless that drops a fraction or an imaginary part, or overflows an integer.
+  std::vector<Array> operator()(const Feeds& feeds = {}) const;
+
+  /// The layouts, collectives, flops, bytes and peak memory, as text. Nothing runs.
+  std::string explain() const;
+  /// This process's instructions, one to a line.
+  std::string listing() const;
+
+ private:
+  friend class Runtime;
+  CompiledProgram(std::shared_ptr<Session> session, std::shared_ptr<Compiled> compiled)
+      : session_(std::move(session)), compiled_(std::move(compiled)) {}
+
+  std::shared_ptr<Session> session_;
+  std::shared_ptr<Compiled> compiled_;
+};
+
+/// Runs a graph on a mesh of processors, and owns the values of its variables, each of which is
+/// initialized when it is first used. Calls from several threads take turns.
+class Runtime {
+ public:
+  explicit Runtime(const Graph& graph, const RuntimeOptions& options = {});
+
+  /// Throws ValueError if the layout is illegal for a tensor that the program computes.
+  CompiledProgram compile(const std::vector<Tensor>& outputs,
+                          const std::vector<Update>& updates = {}) const;
+
+  /// Compiles, unless it did so lately, and calls.
+  std::vector<Array> run(const std::vector<Tensor>& outputs, const Feeds& feeds = {},
+                         const std::vector<Update>& updates = {}) const {
+    return compile(outputs, updates)(feeds);
+  }
+
+  const Shape& mesh_shape() const;
+  const LayoutRules& layout() const;
+
+ private:
+  std::shared_ptr<Session> session_;
+};
+
+/// Computes a tensor now, on one processor, with the first values of any variables.
+Array evaluate(const Tensor& tensor);
+
+}  // namespace einloom

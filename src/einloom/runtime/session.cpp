@@ -1,0 +1,164 @@
+#include "einloom/runtime/session.h"
+
+#include <algorithm>
+
+#include "einloom/backend/cpu/backend.h"
+#include "einloom/backend/reference/backend.h"
+#include "einloom/base/fail.h"
+#include "einloom/runtime/feeds.h"
+
+namespace einloom {
+namespace {
+
+// Enough for the few programs that a loop of `run` calls alternates between.
+constexpr std::size_t kRecentPrograms = 16;
+
+const Backend& backend_for(const std::string& device) {
+  if (device == "cpu") return cpu::backend();
+  if (device == "reference") return reference::backend();
+  if (device == "cuda") fail(R"(device "cuda": this build of Einloom has no CUDA back end)");
+  fail(R"(there is no device "{}". Use "cpu" or "reference".)", device);
+}
+
+std::string describe_arena(const GraphData& graph, const Program& program) {
+  Index largest = 0;
+  int node = -1;
+  for (const Instruction& instruction : program.instructions) {
+    for (const Access& output : instruction.outputs) {
+      const Buffer& buffer = program.buffers[output.buffer];
+      if (buffer.slot != Buffer::kArena || buffer.bytes() <= largest) continue;
+      largest = buffer.bytes();
+      node = instruction.node;
+    }
+  }
+  if (node < 0) return "temporary tensors";
+  const ValueId value = graph.nodes[node].results[0];
+  return fmt::format("temporary tensors, of which {} {} is the largest", graph.name_of(value),
+                     to_string(graph.values[value].shape));
+}
+
+Array allocate_array(DType dtype, const Extents& shape, std::string_view purpose) {
+  const Block block = allocate(byte_count(dtype, shape), purpose);
+  return {dtype, shape, row_major_strides(shape), block.get(), block};
+}
+
+}  // namespace
+
+Session::Session(Graph graph, const RuntimeOptions& options)
+    : graph_(std::move(graph)),
+      topology_({options.mesh_shape, options.layout}, options.meshes),
+      backend_(backend_for(options.device)),
+      seed_(options.seed) {
+  for (const auto& [name, mesh] : options.meshes) {
+    if (std::ranges::count(graph_.data().meshes, name) == 0) {
+      fail(R"(Runtime: the graph has no mesh "{}")", name);
+    }
+  }
+}
+
+std::shared_ptr<Compiled> Session::compile(const Request& request) {
+  const std::scoped_lock lock(compile_mutex_);
+  const auto known = std::ranges::find(recent_, request, [](const auto& entry) -> const Request& { return entry.first; });
+  if (known != recent_.end() &&
+      known->second->placeholders.size() == graph_.data().placeholders.size()) {
+    recent_.splice(recent_.begin(), recent_, known);
+  } else {
+    recent_.emplace_front(request, build(request, {}));
+    if (recent_.size() > kRecentPrograms) recent_.pop_back();
+  }
+  return recent_.front().second;
+}
+
+// An initializer doesn't hold its own variable, which holds it.
+std::shared_ptr<Compiled> Session::build(const Request& request, std::optional<int> initialized) {
+  const GraphData& graph = graph_.data();
+  auto compiled = std::make_shared<Compiled>(
+      Compiled{lower(graph, topology_, request, backend_.wants_optimized())});
+  for (const Slot& slot : compiled->lowered.slots) {
+    const auto* shard = std::get_if<VariableShard>(&slot);
+    if (shard != nullptr && shard->variable != initialized) {
+      compiled->variables[shard->variable] = variable(shard->variable);
+    }
+    if (const auto* feed = std::get_if<FeedSlot>(&slot); feed != nullptr && initialized) {
+      fail(R"(the initializer of variable "{}" depends on placeholder "{}")",
+           graph.variables[*initialized].name, feed->name);
+    }
+  }
+  for (const auto& [name, value] : graph.placeholders) compiled->placeholders.insert(name);
+  compiled->arena_purpose = describe_arena(graph, compiled->lowered.program);
+  return compiled;
+}
+
+const std::shared_ptr<StoredVariable>& Session::variable(int index) {
+  if (!variables_.contains(index)) {
+    const Variable& own = graph_.data().variables[index];
+    StoredVariable stored{own.name, graph_.data().values[own.value].dtype,
+                          build({.updates = {{index, own.initial}}}, index)};
+    variables_[index] = std::make_shared<StoredVariable>(std::move(stored));
+  }
+  return variables_[index];
+}
+
+std::vector<Array> Session::call(Compiled& compiled, const Feeds& feeds) {
+  expect_known_feeds(feeds, compiled.placeholders);
+  const std::scoped_lock lock(call_mutex_);
+  return execute(compiled, feeds, nullptr);
+}
+
+void* Session::arena_for(const Compiled& compiled) {
+  const Index bytes = compiled.lowered.program.arena_bytes;
+  if (bytes > arena_bytes_) {
+    arena_.reset();
+    arena_bytes_ = 0;
+    arena_ = allocate(bytes, compiled.arena_purpose);
+    arena_bytes_ = bytes;
+  }
+  return arena_.get();
+}
+
+std::vector<Array> Session::execute(Compiled& compiled, const Feeds& feeds,
+                                    StoredVariable* initialized) {
+  for (const auto& [index, variable] : compiled.variables) {
+    if (!variable->initializer) continue;
+    execute(*variable->initializer, {}, variable.get());
+    variable->initializer.reset();
+  }
+
+  std::vector<Array> fed;
+  std::vector<Array> outputs;
+  bool draws = false;
+  const auto address_of = [&]<class Kind>(const Kind& slot) -> void* {
+    if constexpr (std::is_same_v<Kind, ArenaSlot>) {
+      return arena_for(compiled);
+    } else if constexpr (std::is_same_v<Kind, Array>) {
+      return slot.raw_data();
+    } else if constexpr (std::is_same_v<Kind, FeedSlot>) {
+      return fed.emplace_back(prepare_feed(slot, feeds)).raw_data();
+    } else if constexpr (std::is_same_v<Kind, OutputSlot>) {
+      return outputs.emplace_back(allocate_array(slot.dtype, slot.shape.to_integer_list(), slot.name))
+          .raw_data();
+    } else if constexpr (std::is_same_v<Kind, VariableShard>) {
+      const auto used = compiled.variables.find(slot.variable);
+      auto& [name, dtype, initializer, shards] =
+          used == compiled.variables.end() ? *initialized : *used->second;
+      auto shard = shards.find(slot.box);
+      if (shard == shards.end()) {
+        shard = shards.emplace(slot.box, allocate_array(dtype, sizes_of(slot.box), name)).first;
+      }
+      return shard->second.raw_data();
+    } else {
+      draws |= slot == prim::RuntimeNumber::Step;
+      return slot == prim::RuntimeNumber::Step ? &step_ : &seed_;
+    }
+  };
+  std::vector<void*> addresses;
+  addresses.reserve(compiled.lowered.slots.size());
+  for (const Slot& slot : compiled.lowered.slots) addresses.push_back(std::visit(address_of, slot));
+
+  if (!compiled.executable) compiled.executable = backend_.compile(compiled.lowered.program);
+  compiled.executable->run(addresses);
+  if (draws && initialized == nullptr) ++step_;
+  return outputs;
+}
+
+}  // namespace einloom

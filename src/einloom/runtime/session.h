@@ -1,0 +1,68 @@
+#pragma once
+
+// Internal: the state that a Runtime and its programs share.
+
+#include <list>
+#include <mutex>
+#include <set>
+
+#include "einloom/base/memory.h"
+#include "einloom/lower/lower.h"
+#include "einloom/program/backend.h"
+#include "einloom/runtime/runtime.h"
+
+namespace einloom {
+
+struct StoredVariable;
+
+struct Compiled {
+  Lowered lowered;
+  std::map<int, std::shared_ptr<StoredVariable>> variables;  ///< Those that it reads or updates.
+  std::set<std::string> placeholders;                        ///< All of the graph's, used or not.
+  std::string arena_purpose;
+  std::unique_ptr<Executable> executable;  ///< Made by the first call.
+};
+
+/// This process's part of a variable.
+struct StoredVariable {
+  std::string name;
+  DType dtype;
+  std::shared_ptr<Compiled> initializer;  ///< Null once it has run.
+  std::map<Box, Array> shards;
+};
+
+/// Compiling reads the graph and never the variables' values; calling does the opposite. So each
+/// has its own lock, and a call needs nothing from the thread that builds the graph.
+class Session {
+ public:
+  Session(Graph graph, const RuntimeOptions& options);
+
+  const Graph& graph() const { return graph_; }
+  const Topology& topology() const { return topology_; }
+
+  std::shared_ptr<Compiled> compile(const Request& request);
+  std::vector<Array> call(Compiled& compiled, const Feeds& feeds);
+
+ private:
+  std::shared_ptr<Compiled> build(const Request& request, std::optional<int> initialized);
+  const std::shared_ptr<StoredVariable>& variable(int index);
+
+  std::vector<Array> execute(Compiled& compiled, const Feeds& feeds, StoredVariable* initialized);
+  void* arena_for(const Compiled& compiled);
+
+  Graph graph_;
+  Topology topology_;
+  const Backend& backend_;
+
+  std::mutex compile_mutex_;
+  std::map<int, std::shared_ptr<StoredVariable>> variables_;
+  std::list<std::pair<Request, std::shared_ptr<Compiled>>> recent_;
+
+  std::mutex call_mutex_;
+  Block arena_;  // One for all the programs, since they take turns.
+  Index arena_bytes_ = 0;
+  std::uint64_t seed_;
+  std::uint64_t step_ = 0;  // Counts the calls that drew random numbers.
+};
+
+}  // namespace einloom

@@ -71,6 +71,10 @@ Tensor unview(const Tensor& x, const Shape& shape, IndexMap map, Scalar fill) {
   expect_in_bounds(map, x.shape(), shape);
   Signature signature = signature_by_name(x.shape(), {}, {x.shape()});
   signature.operands = std::exchange(signature.results, {std::move(map)});
+  // A dimension of size 1 that the map drops would hide from the result's boxes who has the data.
+  for (Factor& factor : signature.factors) {
+    if (factor.extent == 1) factor.role = Role::Whole;
+  }
   // Where several factors share an axis, only the one that takes the longest steps is split, so
   // that each processor writes a compact range. If the ranges overlap, they are partial sums.
   const Extents extents = signature.extents();

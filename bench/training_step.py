@@ -68,7 +68,9 @@ def jax_step(weights):
         m = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, m, g)
         v = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, v, g)
         rate, scale = 1e-3 / (1 - 0.9**t), 1 / (1 - 0.999**t)
-        p = jax.tree.map(lambda p, m, v: p * (1 - 1e-5) - rate * m / (jnp.sqrt(v * scale) + 1e-8), p, m, v)
+        p = jax.tree.map(
+            lambda p, m, v: p * (1 - 1e-5) - rate * m / (jnp.sqrt(v * scale) + 1e-8), p, m, v
+        )
         return (p, m, v, t + 1), loss
 
     update = jax.jit(update, donate_argnums=0)
@@ -108,7 +110,13 @@ def main():
     harness.serve(measure)
     parser = argparse.ArgumentParser(description=__doc__)
     harness.add_arguments(parser, PEERS)
-    parser.add_argument("--sizes", type=int, nargs=4, default=[100, 784, 1024, 10], metavar=("BATCH", "PIXELS", "HIDDEN", "CLASSES"))
+    parser.add_argument(
+        "--sizes",
+        type=int,
+        nargs=4,
+        default=[100, 784, 1024, 10],
+        metavar=("BATCH", "PIXELS", "HIDDEN", "CLASSES"),
+    )
     options = parser.parse_args()
     engines = [*LAYOUTS, *options.peers]
     results = {e: harness.run_engine(e, [options.sizes], options.peers_python)[0] for e in engines}

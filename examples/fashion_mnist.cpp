@@ -30,7 +30,8 @@ std::vector<el::Feeds> load_batches(const std::string& prefix, el::Index count) 
   const el::Array labels = read_idx(prefix + "-labels-idx1-ubyte.gz", 8, {count});
   std::vector<el::Feeds> batches;
   for (el::Index i = 0; i < count; i += kBatch) {
-    batches.push_back({{"images", images.slice(0, i, kBatch)}, {"labels", labels.slice(0, i, kBatch)}});
+    batches.push_back(
+        {{"images", images.slice(0, i, kBatch)}, {"labels", labels.slice(0, i, kBatch)}});
   }
   return batches;
 }
@@ -42,12 +43,15 @@ void train(int epochs, const std::string& folder) {
   const auto images = el::placeholder(mesh, "images", {batch, {"pixels", 784}}) / 255;
   const auto labels = el::placeholder(mesh, "labels", {batch}, el::DType::Int32);
 
-  const auto hidden = el::layers::dense(images, "hidden:1024", {.activation = el::relu, .name = "hidden"});
+  const auto hidden =
+      el::layers::dense(images, "hidden:1024", {.activation = el::relu, .name = "hidden"});
   const auto logits = el::layers::dense(hidden, "classes:10", {.name = "logits"});
-  const auto loss = el::reduce_mean(el::layers::softmax_cross_entropy_with_logits(logits, labels, "classes"));
+  const auto loss =
+      el::reduce_mean(el::layers::softmax_cross_entropy_with_logits(logits, labels, "classes"));
   const auto right = el::reduce_sum(el::equal(el::argmax(logits, "classes"), labels));
 
-  const el::Runtime runtime(graph, {.mesh_shape = "rows:2,cols:2", .layout = "batch:rows,hidden:cols"});
+  const el::Runtime runtime(graph,
+                            {.mesh_shape = "rows:2,cols:2", .layout = "batch:rows,hidden:cols"});
   const auto step = runtime.compile({loss}, el::optimize::AdamWOptimizer(1e-3).minimize(loss));
   const auto count_right = runtime.compile({right});
   std::printf("%s kernels\n", std::string(el::cpu::instruction_set()).c_str());
@@ -69,7 +73,8 @@ void train(int epochs, const std::string& folder) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  train(argc > 1 ? std::stoi(argv[1]) : 8, argc > 2 ? argv[2] : "/usr/share/datasets/fashion-mnist");
+  train(argc > 1 ? std::stoi(argv[1]) : 8,
+        argc > 2 ? argv[2] : "/usr/share/datasets/fashion-mnist");
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

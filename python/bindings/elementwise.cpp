@@ -126,7 +126,8 @@ void bind_elementwise(nb::module_& module) {
                  const OptionalName& name) {
           return with_name(entry.function(x, {shape, reduced_dim}), name);
         },
-        "x"_a, nb::kw_only(), output_shape, "reduced_dim"_a = nb::none(), name_argument(), entry.doc);
+        "x"_a, nb::kw_only(), output_shape, "reduced_dim"_a = nb::none(), name_argument(),
+        entry.doc);
   }
   for (const auto& [name, function, doc] : kSoftmaxes) {
     module.def(name, naming(function), "x"_a, "reduced_dim"_a, "extra_logit"_a = nb::none(),

@@ -16,7 +16,8 @@ void def_identity(nb::class_<T>& type, Identity identity) {
   type.def(
           "__eq__",
           [identity](const T& self, nb::handle other) {
-            return nb::isinstance<T>(other) && identity(self) == identity(nb::cast<const T&>(other));
+            return nb::isinstance<T>(other) &&
+                   identity(self) == identity(nb::cast<const T&>(other));
           },
           nb::sig("def __eq__(self, other: object, /) -> bool"), "other"_a.none())
       .def("__hash__", [identity](const T& self) {
@@ -46,17 +47,19 @@ void def_operators(nb::class_<Tensor>& tensor) {
   };
   for (const Operator& entry : kOperators) {
     const auto function = entry.function;
-    tensor.def(entry.name, [function](const Tensor& a, const Operand& b) { return function(a, b); },
-               nb::is_operator());
+    tensor.def(
+        entry.name, [function](const Tensor& a, const Operand& b) { return function(a, b); },
+        nb::is_operator());
     if (entry.reflected == nullptr) continue;
-    tensor.def(entry.reflected,
-               [function](const Tensor& b, const Operand& a) { return function(a, b); },
-               nb::is_operator());
+    tensor.def(
+        entry.reflected, [function](const Tensor& b, const Operand& a) { return function(a, b); },
+        nb::is_operator());
   }
   tensor.def("__neg__", negative)
       .def("__abs__", [](const Tensor& x) { return abs(x); })
       .def("__bool__", [](const Tensor& x) -> bool {
-        fail<TypeError>("tensor {} has no value while the graph is built. Use `where`.", to_string(x));
+        fail<TypeError>("tensor {} has no value while the graph is built. Use `where`.",
+                        to_string(x));
       });
   // Makes NumPy's scalars leave `2 * x` to the reflected operators.
   tensor.attr("__array_ufunc__") = nb::none();
@@ -84,19 +87,23 @@ void bind_graph(nb::module_& module) {
 
   def_identity(mesh, [](const Mesh& self) { return std::pair(&self.graph().data(), self.id()); });
   mesh.def(nb::init<Graph, const std::string&>(), "graph"_a, "name"_a)
-      .def_prop_ro("graph", [](const Mesh& self) { return self.graph(); }, "Its graph.")
+      .def_prop_ro(
+          "graph", [](const Mesh& self) { return self.graph(); }, "Its graph.")
       .def_prop_ro("name", &Mesh::name, "Its name.");
 
-  def_identity(tensor, [](const Tensor& self) { return std::pair(&self.graph().data(), self.id()); });
+  def_identity(tensor,
+               [](const Tensor& self) { return std::pair(&self.graph().data(), self.id()); });
   def_operators(tensor);
   tensor.def_prop_ro("shape", &Tensor::shape, "Its dimensions.")
       .def_prop_ro("dtype", &Tensor::dtype, "The type of its elements.")
       .def_prop_ro("size", &Tensor::size, "The number of its elements.")
       .def_prop_ro("name", &Tensor::name, "Its name in messages and plans.")
       .def_prop_ro("mesh", &Tensor::mesh, "The mesh that it lives on.")
-      .def_prop_ro("graph", [](const Tensor& self) { return self.graph(); }, "Its graph.")
-      .def_prop_ro("outputs", [](const Tensor& self) { return std::vector{self}; },
-                   "[self]: Mesh TensorFlow reaches a variable's tensor as `outputs[0]`.")
+      .def_prop_ro(
+          "graph", [](const Tensor& self) { return self.graph(); }, "Its graph.")
+      .def_prop_ro(
+          "outputs", [](const Tensor& self) { return std::vector{self}; },
+          "[self]: Mesh TensorFlow reaches a variable's tensor as `outputs[0]`.")
       .def("numpy", compute_now,
            "Computes it now, on one processor, with the first values of any variables.")
       .def("__repr__", [](const Tensor& self) {

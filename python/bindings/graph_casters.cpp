@@ -43,7 +43,8 @@ std::vector<T> convert_entries(nb::handle object, T (*convert)(nb::handle)) {
 bool is_number(nb::handle object) {
   PyObject* raw = object.ptr();
   return PyLong_Check(raw) || PyFloat_Check(raw) || PyComplex_Check(raw) ||
-         (nb::hasattr(object, "__array__") && nb::getattr(object, "ndim", nb::none()).equal(nb::int_(0)));
+         (nb::hasattr(object, "__array__") &&
+          nb::getattr(object, "ndim", nb::none()).equal(nb::int_(0)));
 }
 
 bool resembles_operand(nb::handle object) {
@@ -76,7 +77,8 @@ Operand to_operand(nb::handle object) {
 Dimension to_dimension(nb::handle object) {
   if (is_text(object)) return convert_to_dimension(text_of(object));
   const auto refusal = [&] {
-    return fmt::format(R"({} is not a dimension, such as ("batch", 100))", nb::repr(object).c_str());
+    return fmt::format(R"({} is not a dimension, such as ("batch", 100))",
+                       nb::repr(object).c_str());
   };
   if (!is_sequence(object)) throw TypeError(refusal());
   Index size = 0;
@@ -90,7 +92,8 @@ DimensionRef to_dimension_ref(nb::handle object) {
 }
 
 nb::object from_dimension(const Dimension& dimension) {
-  return nb::module_::import_("einloom._dimension").attr("Dimension")(dimension.name, dimension.size);
+  return nb::module_::import_("einloom._dimension")
+      .attr("Dimension")(dimension.name, dimension.size);
 }
 
 Shape to_shape(nb::handle object) {

@@ -47,7 +47,8 @@ std::optional<T> unless_none(nanobind::handle object) {
 }
 
 template <class T, auto convert>
-using OptionalCaster = DeferringCaster<std::optional<T>, unless_none<T, convert>, anything, nullptr>;
+using OptionalCaster =
+    DeferringCaster<std::optional<T>, unless_none<T, convert>, anything, nullptr>;
 
 using OptionalName = std::optional<std::string>;
 
@@ -74,28 +75,29 @@ inline auto name_argument() { return nanobind::arg("name") = nanobind::none(); }
 #define EINLOOM_PY_LAYOUT \
   "einloom._core.LayoutRules | collections.abc.Iterable[tuple[str, str]] | str"
 #define EINLOOM_PY_OPERAND "einloom._core.Tensor | builtins.complex"
-#define EINLOOM_PY_INITIALIZER                                            \
+#define EINLOOM_PY_INITIALIZER                                                   \
   "einloom._core.Initializer | einloom._core.Tensor | numpy.typing.ArrayLike | " \
   "collections.abc.Callable[..., typing.Any]"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types.
-#define EINLOOM_CASTER(Type, convert, resembles, convert_back, input, output)                  \
-  template <>                                                                                  \
-  struct type_caster<einloom::Type>                                                            \
-      : einloom::python::DeferringCaster<einloom::Type, einloom::python::convert,              \
-                                         einloom::python::resembles, convert_back> {           \
-    static constexpr auto Name = io_name(input, output);                                       \
-  };                                                                                           \
-  template <>                                                                                  \
-  struct type_caster<std::optional<einloom::Type>>                                             \
-      : einloom::python::OptionalCaster<einloom::Type, einloom::python::convert> {             \
-    static constexpr auto Name = const_name(input);                                            \
+#define EINLOOM_CASTER(Type, convert, resembles, convert_back, input, output)        \
+  template <>                                                                        \
+  struct type_caster<einloom::Type>                                                  \
+      : einloom::python::DeferringCaster<einloom::Type, einloom::python::convert,    \
+                                         einloom::python::resembles, convert_back> { \
+    static constexpr auto Name = io_name(input, output);                             \
+  };                                                                                 \
+  template <>                                                                        \
+  struct type_caster<std::optional<einloom::Type>>                                   \
+      : einloom::python::OptionalCaster<einloom::Type, einloom::python::convert> {   \
+    static constexpr auto Name = const_name(input);                                  \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace nanobind::detail {
 
-EINLOOM_CASTER(Scalar, to_scalar, is_number, einloom::python::from_scalar, "builtins.complex", "builtins.complex");
+EINLOOM_CASTER(Scalar, to_scalar, is_number, einloom::python::from_scalar, "builtins.complex",
+               "builtins.complex");
 EINLOOM_CASTER(Operand, to_operand, resembles_operand, nullptr, EINLOOM_PY_OPERAND, "None");
 EINLOOM_CASTER(Dimension, to_dimension, anything, einloom::python::from_dimension,
                EINLOOM_PY_DIMENSION, "einloom._dimension.Dimension");

@@ -26,8 +26,9 @@ void bind_layers(nb::module_ module) {
                               kernel_initializer.value_or(nullptr), kernel_weights, name});
       },
       "x"_a, "new_dims"_a, "reduced_dims"_a = nb::none(), "expert_dims"_a = nb::none(),
-      "use_bias"_a = true, "activation"_a = nb::none(), "master_dtype"_a = nb::none(), nb::kw_only(),
-      "kernel_initializer"_a = nb::none(), "kernel_weights"_a = nb::none(), name_argument(),
+      "use_bias"_a = true, "activation"_a = nb::none(), "master_dtype"_a = nb::none(),
+      nb::kw_only(), "kernel_initializer"_a = nb::none(), "kernel_weights"_a = nb::none(),
+      name_argument(),
       "An affine map from `reduced_dims`, by default the last dimension, to `new_dims`.");
   module.def("softmax_cross_entropy_with_logits", layers::softmax_cross_entropy_with_logits,
              "logits"_a, "targets"_a, "vocab_dim"_a, "z_loss"_a = 0.0,
@@ -55,10 +56,12 @@ void bind_optimizers(nb::module_ module) {
           "__init__",
           [](optimize::AdamWOptimizer* self, const Operand& learning_rate, double weight_decay_rate,
              double beta_1, double beta_2, double epsilon) {
-            new (self) optimize::AdamWOptimizer(learning_rate, {weight_decay_rate, beta_1, beta_2, epsilon});
+            new (self) optimize::AdamWOptimizer(learning_rate,
+                                                {weight_decay_rate, beta_1, beta_2, epsilon});
           },
           "learning_rate"_a, "weight_decay_rate"_a = defaults.weight_decay_rate,
-          "beta_1"_a = defaults.beta_1, "beta_2"_a = defaults.beta_2, "epsilon"_a = defaults.epsilon);
+          "beta_1"_a = defaults.beta_1, "beta_2"_a = defaults.beta_2,
+          "epsilon"_a = defaults.epsilon);
 }
 
 }  // namespace

@@ -28,8 +28,8 @@ void bind_creation(nb::module_& module) {
              "A tensor that is fed by `name` at each call.");
   module.def("import_array", naming(import_as), "mesh"_a, "array"_a, "shape"_a,
              "dtype"_a = nb::none(), name_argument(), "A constant with a copy of the array.");
-  module.def("constant", naming(constant_from), "mesh"_a, "value"_a, "shape"_a = nb::none(), float32,
-             name_argument(), "A constant from an array, or filled with a number.");
+  module.def("constant", naming(constant_from), "mesh"_a, "value"_a, "shape"_a = nb::none(),
+             float32, name_argument(), "A constant from an array, or filled with a number.");
   module.def("zeros", zeros, "mesh"_a, "shape"_a, float32, "A tensor of zeros.");
   module.def("ones", ones, "mesh"_a, "shape"_a, float32, "A tensor of ones.");
   module.def("zeros_like", zeros_like, "t"_a, "Zeros with the mesh, shape and type of t.");
@@ -55,7 +55,8 @@ void bind_creation(nb::module_& module) {
         },
         "mesh"_a, "shape"_a, "mean"_a = 0.0, "stddev"_a = 1.0, float32, name_argument(), doc);
   };
-  def_normal("random_normal", random_normal, "Normal: new at each call, the same under every layout.");
+  def_normal("random_normal", random_normal,
+             "Normal: new at each call, the same under every layout.");
   def_normal("truncated_normal", truncated_normal, "Normal, cut off at two standard deviations.");
 }
 
@@ -69,12 +70,14 @@ void bind_shaping(nb::module_& module) {
   module.def("rename_dimension", rename_dimension, "x"_a, "old_name"_a, "new_name"_a,
              "Renames a dimension; the data moves if the new name has another layout.");
   constexpr const char* kReplaceDoc = "Puts new dimensions in place of consecutive old ones.";
-  module.def("replace_dimensions",
-             nb::overload_cast<const Tensor&, const DimensionRefs&, const Shape&>(replace_dimensions),
-             "tensor_or_shape"_a, "old_dim_or_dims"_a, "new_dim_or_dims"_a, kReplaceDoc);
-  module.def("replace_dimensions",
-             nb::overload_cast<const Shape&, const DimensionRefs&, const Shape&>(replace_dimensions),
-             "tensor_or_shape"_a, "old_dim_or_dims"_a, "new_dim_or_dims"_a, kReplaceDoc);
+  module.def(
+      "replace_dimensions",
+      nb::overload_cast<const Tensor&, const DimensionRefs&, const Shape&>(replace_dimensions),
+      "tensor_or_shape"_a, "old_dim_or_dims"_a, "new_dim_or_dims"_a, kReplaceDoc);
+  module.def(
+      "replace_dimensions",
+      nb::overload_cast<const Shape&, const DimensionRefs&, const Shape&>(replace_dimensions),
+      "tensor_or_shape"_a, "old_dim_or_dims"_a, "new_dim_or_dims"_a, kReplaceDoc);
   module.def(
       "replace_mesh",
       [](const Tensor& x, const Mesh& mesh, nb::handle dim_names, const OptionalName& name) {
@@ -88,12 +91,13 @@ void bind_shaping(nb::module_& module) {
       "x"_a, "mesh"_a, "dim_names"_a = nb::none(), name_argument(),
       "x on another mesh. An entry of `dim_names` that is None keeps the old name.");
 
-  module.def("slice", naming(slice), "x"_a, "begin"_a, "size"_a, "slice_dim_name"_a, name_argument(),
-             "`size` entries of a dimension, from `begin` on.");
+  module.def("slice", naming(slice), "x"_a, "begin"_a, "size"_a, "slice_dim_name"_a,
+             name_argument(), "`size` entries of a dimension, from `begin` on.");
   module.def("pad", naming(pad), "x"_a, "paddings"_a, "dim_name"_a, nb::kw_only(), "value"_a = 0,
              name_argument(), "Adds entries before and after those of a dimension.");
-  module.def("concat",
-             naming(+[](const std::vector<Tensor>& xs, const DimensionRef& dim) { return concat(xs, dim.name); }),
+  module.def("concat", naming(+[](const std::vector<Tensor>& xs, const DimensionRef& dim) {
+               return concat(xs, dim.name);
+             }),
              "xs"_a, "concat_dim_name"_a, name_argument(),
              "Joins tensors that differ only in the size of one dimension.");
   module.def("sliding_window", naming(sliding_window), "x"_a, "dim"_a, "window_dim"_a,
@@ -102,28 +106,29 @@ void bind_shaping(nb::module_& module) {
 }
 
 void bind_indexing(nb::module_& module) {
-  module.def("one_hot",
-             naming(+[](const Tensor& indices, const Dimension& dim, Scalar on_value,
-                        Scalar off_value, DType dtype) {
-               return one_hot(indices, dim, {on_value, off_value, dtype});
-             }),
-             "indices"_a, "output_dim"_a, "on_value"_a = 1.0, "off_value"_a = 0.0,
-             "dtype"_a = "float32", name_argument(),
-             "Marks each index along a new last dimension. One that is out of range marks nothing.");
-  module.def("gather", naming(gather), "weights"_a, "indices"_a, "dim"_a,
-             "output_shape"_a = nb::none(), name_argument(),
-             "The entries of `weights` at `indices` along `dim`, or zeros where those are out of range.");
+  module.def(
+      "one_hot",
+      naming(+[](const Tensor& indices, const Dimension& dim, Scalar on_value, Scalar off_value,
+                 DType dtype) { return one_hot(indices, dim, {on_value, off_value, dtype}); }),
+      "indices"_a, "output_dim"_a, "on_value"_a = 1.0, "off_value"_a = 0.0, "dtype"_a = "float32",
+      name_argument(),
+      "Marks each index along a new last dimension. One that is out of range marks nothing.");
+  module.def(
+      "gather", naming(gather), "weights"_a, "indices"_a, "dim"_a, "output_shape"_a = nb::none(),
+      name_argument(),
+      "The entries of `weights` at `indices` along `dim`, or zeros where those are out of range.");
   module.def("scatter_add", naming(scatter_add), "updates"_a, "indices"_a, "dim"_a,
              "output_shape"_a = nb::none(), name_argument(),
              "Zeros, with each update added at its index along `dim`: the adjoint of gather.");
   module.def("argmax", naming(argmax), "x"_a, "reduced_dim"_a, name_argument(),
              "The int32 position of the first largest element.");
-  module.def("top_1",
-             [](const Tensor& x, const DimensionRef& dim, const OptionalName& name) {
-               const auto [largest, position] = top_1(x, dim);
-               return std::pair(with_name(largest, name), position);
-             },
-             "x"_a, "reduced_dim"_a, name_argument(), "The largest element and its position.");
+  module.def(
+      "top_1",
+      [](const Tensor& x, const DimensionRef& dim, const OptionalName& name) {
+        const auto [largest, position] = top_1(x, dim);
+        return std::pair(with_name(largest, name), position);
+      },
+      "x"_a, "reduced_dim"_a, name_argument(), "The largest element and its position.");
 }
 
 }  // namespace
@@ -134,13 +139,13 @@ void bind_operations(nb::module_& module) {
   bind_indexing(module);
 
   using Dims = const std::optional<DimensionRefs>&;
-  module.def("einsum",
-             naming(+[](const std::vector<Tensor>& xs, Dims shape, Dims reduced) {
-               return einsum(xs, shape, reduced);
-             }),
-             "xs"_a, "output_shape"_a = nb::none(), "reduced_dims"_a = nb::none(), name_argument(),
-             "Multiplies tensors by name, and sums over the dimensions that `output_shape` lacks, or "
-             "over `reduced_dims`, or else over those that occur more than once.");
+  module.def(
+      "einsum", naming(+[](const std::vector<Tensor>& xs, Dims shape, Dims reduced) {
+        return einsum(xs, shape, reduced);
+      }),
+      "xs"_a, "output_shape"_a = nb::none(), "reduced_dims"_a = nb::none(), name_argument(),
+      "Multiplies tensors by name, and sums over the dimensions that `output_shape` lacks, or "
+      "over `reduced_dims`, or else over those that occur more than once.");
   module.def("matmul", naming(matmul), "a"_a, "b"_a, "output_shape"_a = nb::none(),
              "reduced_dims"_a = nb::none(), name_argument(), "The einsum of two tensors.");
   module.def(

@@ -18,7 +18,8 @@ namespace {
 void collect_updates(nb::handle object, std::vector<Update>& updates, int depth = 0) {
   if (nb::isinstance<Update>(object)) {
     updates.push_back(nb::cast<Update>(object));
-  } else if (depth < 2 && nb::isinstance<nb::iterable>(object) && !nb::isinstance<nb::str>(object)) {
+  } else if (depth < 2 && nb::isinstance<nb::iterable>(object) &&
+             !nb::isinstance<nb::str>(object)) {
     for (const nb::handle entry : object) collect_updates(entry, updates, depth + 1);
   } else if (depth > 0 || !object.is_none()) {
     fail<TypeError>("updates come from assign or an optimizer, but one is a {}",
@@ -60,8 +61,8 @@ void bind_runtime(nb::module_& module) {
       .def(
           "__init__",
           [](Runtime* self, const Graph& graph, const std::optional<Shape>& mesh_shape,
-             const std::optional<LayoutRules>& layout, std::uint64_t seed, const std::string& device,
-             const std::map<std::string, MeshOptions>& meshes) {
+             const std::optional<LayoutRules>& layout, std::uint64_t seed,
+             const std::string& device, const std::map<std::string, MeshOptions>& meshes) {
             new (self) Runtime(graph, {mesh_shape.value_or(Shape()), layout.value_or(LayoutRules()),
                                        seed, device, meshes});
           },
@@ -75,7 +76,8 @@ void bind_runtime(nb::module_& module) {
           "run",
           [](const Runtime& self, const std::vector<Tensor>& outputs, nb::handle updates,
              const nb::kwargs& feeds) { return call(compile(self, outputs, updates), feeds); },
-          "outputs"_a, "updates"_a = nb::none(), "feeds"_a, "Compiles, unless it did lately, and calls.");
+          "outputs"_a, "updates"_a = nb::none(), "feeds"_a,
+          "Compiles, unless it did lately, and calls.");
 }
 
 }  // namespace einloom::python

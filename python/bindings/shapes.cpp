@@ -24,12 +24,14 @@ auto unboxing(Result (T::*method)(Args...) const) {
 template <class T>
 void def_value_semantics(nb::class_<Boxed<T>>& type, const char* constructor) {
   using Self = Boxed<T>;
-  type.def("__eq__",
-           [](const Self& self, nb::handle other) {
-             return nb::isinstance<Self>(other) && self.value == nb::cast<const Self&>(other).value;
-           },
-           nb::sig("def __eq__(self, other: object, /) -> bool"), "other"_a.none())
-      .def("__hash__", [](const Self& self) { return std::hash<std::string>()(to_string(self.value)); })
+  type.def(
+          "__eq__",
+          [](const Self& self, nb::handle other) {
+            return nb::isinstance<Self>(other) && self.value == nb::cast<const Self&>(other).value;
+          },
+          nb::sig("def __eq__(self, other: object, /) -> bool"), "other"_a.none())
+      .def("__hash__",
+           [](const Self& self) { return std::hash<std::string>()(to_string(self.value)); })
       .def("__reduce__", [constructor](nb::handle self) {
         return nb::make_tuple(self.type(), nb::make_tuple(self.attr(constructor)));
       });
@@ -60,15 +62,18 @@ void bind_shape(nb::module_& module) {
            "A copy in which one dimension has another size.")
       .def("__repr__", mesh_tensorflow_text)
       .def("__len__", unboxing(&Shape::ndims))
-      .def("__iter__", [](nb::handle self) { return nb::iter(self.attr("dims")); },
-           nb::sig("def __iter__(self) -> collections.abc.Iterator[einloom._dimension.Dimension]"))
-      .def("__getitem__",
-           [](nb::handle self, nb::handle key) -> nb::object { return self.attr("dims")[key]; },
-           nb::sig("def __getitem__(self, key: typing.Any, /) -> typing.Any"))
-      .def("__contains__", [](const PyShape& self, const DimensionRef& dim) {
-        return self.value.contains(dim.name) &&
-               (!dim.size || self.value.get_dim_by_name(dim.name).size == dim.size);
-      })
+      .def(
+          "__iter__", [](nb::handle self) { return nb::iter(self.attr("dims")); },
+          nb::sig("def __iter__(self) -> collections.abc.Iterator[einloom._dimension.Dimension]"))
+      .def(
+          "__getitem__",
+          [](nb::handle self, nb::handle key) -> nb::object { return self.attr("dims")[key]; },
+          nb::sig("def __getitem__(self, key: typing.Any, /) -> typing.Any"))
+      .def("__contains__",
+           [](const PyShape& self, const DimensionRef& dim) {
+             return self.value.contains(dim.name) &&
+                    (!dim.size || self.value.get_dim_by_name(dim.name).size == dim.size);
+           })
       .def("__add__", [](const PyShape& self, const Shape& other) { return self.value + other; })
       .def("__radd__", [](const PyShape& self, const Shape& other) { return other + self.value; })
       .def(
@@ -77,8 +82,8 @@ void bind_shape(nb::module_& module) {
             if (other.is_none()) return self.value;
             // A list may hold dimensions that the shape lacks; one dimension alone must be there.
             const Shape dims = to_dimension_refs(other).resolve(self.value);
-            const bool is_one = nb::isinstance<nb::tuple>(other) && dims.ndims() == 1 &&
-                                nb::len(other) == 2;
+            const bool is_one =
+                nb::isinstance<nb::tuple>(other) && dims.ndims() == 1 && nb::len(other) == 2;
             if (is_one) expect_within("subtracting a dimension", dims, self.value);
             return self.value - dims;
           },
@@ -101,8 +106,9 @@ void bind_layout_rules(nb::module_& module) {
            unboxing(&LayoutRules::mesh_dimension_name_to_tensor_dimension_names),
            "mesh_dimension_name"_a, "The dimensions that are split over a mesh dimension.")
       .def("__str__", [](const PyLayout& self) { return to_string(self.value); })
-      .def("__repr__",
-           [](const PyLayout& self) { return nb::str("LayoutRules({!r})").format(to_string(self.value)); });
+      .def("__repr__", [](const PyLayout& self) {
+        return nb::str("LayoutRules({!r})").format(to_string(self.value));
+      });
 }
 
 template <class T>
@@ -122,8 +128,9 @@ void bind_shapes(nb::module_& module) {
   module.def("convert_to_shape", none_or<Shape>, "x"_a.none(),
              nb::sig("def convert_to_shape(x: " EINLOOM_PY_SHAPE " | None) -> Shape | None"),
              R"(A Shape from a list of dimensions, or from "a:2,b:3". None stays None.)");
-  module.def("convert_to_layout_rules", [](const LayoutRules& layout) { return layout; }, "x"_a,
-             R"(LayoutRules from pairs of names, or from "batch:rows,hidden:cols".)");
+  module.def(
+      "convert_to_layout_rules", [](const LayoutRules& layout) { return layout; }, "x"_a,
+      R"(LayoutRules from pairs of names, or from "batch:rows,hidden:cols".)");
 }
 
 }  // namespace einloom::python

@@ -26,7 +26,8 @@ void bind_initializers(nb::module_& parent) {
   module.def("ones", initializers::ones, "Ones.");
   module.def("random_uniform", initializers::random_uniform, "minval"_a = 0.0, "maxval"_a = 1.0,
              "Uniform in [minval, maxval).");
-  module.def("random_normal", initializers::random_normal, "mean"_a = 0.0, "stddev"_a = 1.0, "Normal.");
+  module.def("random_normal", initializers::random_normal, "mean"_a = 0.0, "stddev"_a = 1.0,
+             "Normal.");
   module.def("truncated_normal", initializers::truncated_normal, "mean"_a = 0.0, "stddev"_a = 1.0,
              "Normal, cut off at two standard deviations.");
   module.def("glorot_uniform", initializers::glorot_uniform,
@@ -51,9 +52,10 @@ void bind_variables(nb::module_& module) {
          std::optional<DType> master_dtype, std::optional<DType> slice_dtype,
          std::optional<DType> activation_dtype, const std::optional<Initializer>& initializer,
          bool trainable) {
-        return get_variable(mesh, name, shape,
-                            {slice_dtype.value_or(master_dtype.value_or(dtype)),
-                             activation_dtype.value_or(dtype), initializer.value_or(nullptr), trainable});
+        return get_variable(
+            mesh, name, shape,
+            {slice_dtype.value_or(master_dtype.value_or(dtype)), activation_dtype.value_or(dtype),
+             initializer.value_or(nullptr), trainable});
       },
       "mesh"_a, "name"_a, "shape"_a, "dtype"_a = "float32", "master_dtype"_a = nb::none(),
       "slice_dtype"_a = nb::none(), "activation_dtype"_a = nb::none(), "initializer"_a = nb::none(),
@@ -65,11 +67,13 @@ in for each. The initializer is one of `initializers`, a number, an array, a ten
 of a shape and a dtype that returns one of those.)");
 
   nb::class_<Update>(module, "Update", "A variable's next value, for a program's `updates`.")
-      .def_prop_ro("variable", [](const Update& self) { return self.variable; }, "The variable.")
+      .def_prop_ro(
+          "variable", [](const Update& self) { return self.variable; }, "The variable.")
       .def_prop_ro("value", [](const Update& self) { return self.value; }, "Its next value.");
   module.def("assign", assign, "var"_a, "new_val"_a, "The update that sets a variable.");
   module.def("assign_add", assign_add, "var"_a, "new_val"_a, "The update that adds to a variable.");
-  module.def("assign_sub", assign_sub, "var"_a, "new_val"_a, "The update that subtracts from a variable.");
+  module.def("assign_sub", assign_sub, "var"_a, "new_val"_a,
+             "The update that subtracts from a variable.");
 }
 
 }  // namespace einloom::python

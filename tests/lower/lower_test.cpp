@@ -36,11 +36,14 @@ class Lowering : public testing::Test {
     const auto& move = std::get<Plan::Move>(*std::ranges::find(plan.steps, 1, &Plan::Step::index));
     const Exchange exchange(plan.holdings[move.from].placement, plan.holdings[move.to].placement);
     std::vector<std::pair<int, Box>> pieces;
-    for (const auto& [source, box] : exchange.pieces_for(position)) pieces.emplace_back(source, box);
+    for (const auto& [source, box] : exchange.pieces_for(position))
+      pieces.emplace_back(source, box);
     return pieces;
   }
 
-  Program lowered(const Request& request) { return lower(graph.data(), Topology({}), request).program; }
+  Program lowered(const Request& request) {
+    return lower(graph.data(), Topology({}), request).program;
+  }
 
   Graph graph;
   Mesh mesh{graph, "mesh"};
@@ -73,9 +76,11 @@ TEST_F(Lowering, StridedWindowSplitUnevenlyOverThree) {
   }
   // x is split 4 + 4 + 3 and the windows 2 + 1 + 1, so each halo follows from the boxes alone.
   using Piece = std::pair<int, Box>;
-  EXPECT_THAT(first_exchange(y, "length:all", 0), ElementsAre(Piece{0, {{0, 4}}}, Piece{1, {{4, 6}}}));
+  EXPECT_THAT(first_exchange(y, "length:all", 0),
+              ElementsAre(Piece{0, {{0, 4}}}, Piece{1, {{4, 6}}}));
   EXPECT_THAT(first_exchange(y, "length:all", 1), ElementsAre(Piece{1, {{4, 8}}}));
-  EXPECT_THAT(first_exchange(y, "length:all", 2), ElementsAre(Piece{1, {{6, 8}}}, Piece{2, {{8, 10}}}));
+  EXPECT_THAT(first_exchange(y, "length:all", 2),
+              ElementsAre(Piece{1, {{6, 8}}}, Piece{2, {{8, 10}}}));
 }
 
 TEST_F(Lowering, ElementwiseChainAndItsReductionAreOneLoopWithoutTemporaries) {
@@ -91,7 +96,8 @@ TEST_F(Lowering, OptimizerUpdatesInPlace) {
   const Tensor w = counting("w", "a:100,b:100");
   Request request;
   for (const Update& update : optimize::AdamWOptimizer(0.1).minimize(reduce_sum(w * w))) {
-    request.updates.push_back({graph.data().variable_by_value.at(update.variable.id()), update.value.id()});
+    request.updates.push_back(
+        {graph.data().variable_by_value.at(update.variable.id()), update.value.id()});
   }
   const Program program = lowered(request);
   EXPECT_EQ(std::ranges::count(program.instructions, Extents{100, 100}, &Instruction::extents), 1)

@@ -122,7 +122,9 @@ def binary(table, domain=Case.domain):
     suffix = "_complex" if domain is complex_plane else ""
     shapes = [AB, "c:2,b:4"]
     return [
-        Case(name + suffix, shapes, getattr(el, name), lambda x, y, f=f: f(x[..., None], y.T), domain)
+        Case(
+            name + suffix, shapes, getattr(el, name), lambda x, y, f=f: f(x[..., None], y.T), domain
+        )
         for name, f in table.items()
     ]
 
@@ -131,16 +133,33 @@ def reductions():
     for name, f in REDUCTIONS.items():
         op = getattr(el, f"reduce_{name}")
         yield Case(f"{name}_all", [ABC], op, f)
-        yield Case(f"{name}_one", [ABC], lambda x, op=op: op(x, reduced_dim="b"), lambda x, f=f: f(x, 1))
         yield Case(
-            f"{name}_to", [ABC], lambda x, op=op: op(x, output_shape="c,b"), lambda x, f=f: f(x, 0).T
+            f"{name}_one", [ABC], lambda x, op=op: op(x, reduced_dim="b"), lambda x, f=f: f(x, 1)
+        )
+        yield Case(
+            f"{name}_to",
+            [ABC],
+            lambda x, op=op: op(x, output_shape="c,b"),
+            lambda x, f=f: f(x, 0).T,
         )
 
 
 def reshapes():
-    for shape in ["d:60", "a:12,c:5", "a:3,d:2,e:2,c:5", "c:4,a:15", "b:1,a:5,u:1,c:12", "c:3,a:4,b:5"]:
+    for shape in [
+        "d:60",
+        "a:12,c:5",
+        "a:3,d:2,e:2,c:5",
+        "c:4,a:15",
+        "b:1,a:5,u:1,c:12",
+        "c:3,a:4,b:5",
+    ]:
         sizes = el.Shape(shape).to_integer_list
-        yield Case(f"reshape_{shape}", [ABC], lambda x, s=shape: el.reshape(x, s), lambda x, s=sizes: x.reshape(s))
+        yield Case(
+            f"reshape_{shape}",
+            [ABC],
+            lambda x, s=shape: el.reshape(x, s),
+            lambda x, s=sizes: x.reshape(s),
+        )
 
 
 LABELS = [2, 0, 3]
@@ -153,36 +172,132 @@ CASES = [
     *binary(ORDERED),
     *reductions(),
     *reshapes(),
-    Case("erfinv", [AB], el.erfinv, np.vectorize(lambda y: NormalDist().inv_cdf((y + 1) / 2) / math.sqrt(2))),
+    Case(
+        "erfinv",
+        [AB],
+        el.erfinv,
+        np.vectorize(lambda y: NormalDist().inv_cdf((y + 1) / 2) / math.sqrt(2)),
+    ),
     Case("numbers", [AB], lambda x: (2 - x) / 3 + 2**x * x**2, lambda x: (2 - x) / 3 + 2**x * x**2),
-    Case("where", [AB, "b:4"], lambda x, y: el.where(x > 0, x, y), lambda x, y: np.where(x > 0, x, y)),
+    Case(
+        "where", [AB, "b:4"], lambda x, y: el.where(x > 0, x, y), lambda x, y: np.where(x > 0, x, y)
+    ),
     Case("cast", [AB], lambda x: el.cast(x, "complex128") * 1j, lambda x: x * 1j),
     Case("softmax", [ABC], lambda x: el.softmax(x, "b"), lambda x: softmax(x, 1)),
     Case("log_softmax", [ABC], lambda x: el.log_softmax(x, "a"), lambda x: np.log(softmax(x, 0))),
-    Case("logsumexp", [AB], lambda x: el.reduce_logsumexp(x, "b", 0.5), lambda x: np.log(np.exp(x).sum(1) + np.exp(0.5))),
+    Case(
+        "logsumexp",
+        [AB],
+        lambda x: el.reduce_logsumexp(x, "b", 0.5),
+        lambda x: np.log(np.exp(x).sum(1) + np.exp(0.5)),
+    ),
     Case("argmax", [ABC], lambda x: el.argmax(x, "b"), lambda x: x.argmax(1)),
     Case("matmul", [AB, "b:4,c:5"], el.matmul, np.matmul),
     Case("matmul_complex", [AB, "b:4,c:5"], el.matmul, np.matmul, complex_plane),
     Case("einsum_one", [ABC], lambda x: el.einsum([x], "c,a"), lambda x: x.sum(1).T),
-    Case("einsum_outer", ["a:3", "b:4"], lambda *xs: el.einsum(xs, "b,a"), lambda x, y: np.outer(y, x)),
-    Case("einsum_lonely", [AB, "b:4,c:5"], lambda *xs: el.einsum(xs, "a"), lambda x, y: x @ y.sum(1)),
-    Case("einsum_three", [AB, "b:4,c:5", "c:5,a:3,d:2"], lambda *xs: el.einsum(xs, reduced_dims="b,c"), lambda *xs: np.einsum("ab,bc,cad->ad", *xs)),
+    Case(
+        "einsum_outer",
+        ["a:3", "b:4"],
+        lambda *xs: el.einsum(xs, "b,a"),
+        lambda x, y: np.outer(y, x),
+    ),
+    Case(
+        "einsum_lonely", [AB, "b:4,c:5"], lambda *xs: el.einsum(xs, "a"), lambda x, y: x @ y.sum(1)
+    ),
+    Case(
+        "einsum_three",
+        [AB, "b:4,c:5", "c:5,a:3,d:2"],
+        lambda *xs: el.einsum(xs, reduced_dims="b,c"),
+        lambda *xs: np.einsum("ab,bc,cad->ad", *xs),
+    ),
     Case("transpose", [ABC], lambda x: el.transpose(x, "c,a,b"), lambda x: x.transpose(2, 0, 1)),
-    Case("broadcast", [AB], lambda x: el.broadcast(x, "b,c:2,a"), lambda x: np.stack([x.T, x.T], 1)),
+    Case(
+        "broadcast", [AB], lambda x: el.broadcast(x, "b,c:2,a"), lambda x: np.stack([x.T, x.T], 1)
+    ),
     Case("rename", [AB], lambda x: el.rename_dimension(x, "a", "c"), np.copy),
     Case("slice", [ABC], lambda x: el.slice(x, 1, 3, "c"), lambda x: x[..., 1:4]),
-    Case("pad", [AB], lambda x: el.pad(x, [4, 1], "b", value=7), lambda x: np.pad(x, [(0, 0), (4, 1)], constant_values=7)),
-    Case("concat", [AB, "b:1,a:3", "a:3,b:0", "a:3,b:2"], lambda *xs: el.concat(xs, "b"), lambda w, x, y, z: np.hstack([w, x.T, y, z])),
-    Case("window", ["a:2,b:11"], lambda x: el.sliding_window(x, "b", "c:4", 2), lambda x: windows(x, 4, 2)),
-    Case("window_gaps", ["b:13"], lambda x: el.sliding_window(x, "b", "c:2", 4), lambda x: windows(x, 2, 4)),
-    Case("window_dilated", ["b:13"], lambda x: el.sliding_window(x, "b", "c:3", 2, 3), lambda x: windows(x, 3, 2, 3)),
-    Case("gather", [AB], lambda x: el.gather(x, ids(x, [2, 0, 2, 1, 2], "c:5"), "a"), lambda x: x[[2, 0, 2, 1, 2]]),
-    Case("gather_in_step", [AB], lambda x: el.gather(x, ids(x, LABELS, "a:3"), "b"), lambda x: x[range(3), LABELS]),
-    Case("gather_outside", ["a:3"], lambda x: el.gather(x, ids(x, [-1, 1, 3], "a:3"), "a"), lambda x: x * [0, 1, 0]),
-    Case("scatter_add", [AB], lambda x: el.scatter_add(x, ids(x, [4, 0, 4], "a:3"), "c:5"), lambda x: scattered(x, [4, 0, 4], 5)),
-    Case("one_hot", ["b:4"], lambda x: x * el.one_hot(ids(x, LABELS, "a:3"), "b:4"), lambda x: x * np.eye(4)[LABELS]),
-    Case("indices", [AB], lambda x: x * el.indices(x.mesh, AB), lambda x: x[..., None] * np.indices((3, 4)).transpose(1, 2, 0)),
-    Case("cross_entropy", [AB], lambda x: el.layers.softmax_cross_entropy_with_logits(x, ids(x, LABELS, "a:3"), "b"), lambda x: -np.log(softmax(x, 1))[range(3), LABELS]),
-    Case("cross_entropy_soft", [AB, AB], lambda x, p: el.layers.softmax_cross_entropy_with_logits(x, p, "b", z_loss=0.1), lambda x, p: 0.1 * np.log(np.exp(x).sum(1)) ** 2 - (p * np.log(softmax(x, 1))).sum(1)),
-    Case("sigmoid_cross_entropy", [AB, AB], el.layers.sigmoid_cross_entropy_with_logits, lambda x, p: np.logaddexp(x, 0) - x * p),
+    Case(
+        "pad",
+        [AB],
+        lambda x: el.pad(x, [4, 1], "b", value=7),
+        lambda x: np.pad(x, [(0, 0), (4, 1)], constant_values=7),
+    ),
+    Case(
+        "concat",
+        [AB, "b:1,a:3", "a:3,b:0", "a:3,b:2"],
+        lambda *xs: el.concat(xs, "b"),
+        lambda w, x, y, z: np.hstack([w, x.T, y, z]),
+    ),
+    Case(
+        "window",
+        ["a:2,b:11"],
+        lambda x: el.sliding_window(x, "b", "c:4", 2),
+        lambda x: windows(x, 4, 2),
+    ),
+    Case(
+        "window_gaps",
+        ["b:13"],
+        lambda x: el.sliding_window(x, "b", "c:2", 4),
+        lambda x: windows(x, 2, 4),
+    ),
+    Case(
+        "window_dilated",
+        ["b:13"],
+        lambda x: el.sliding_window(x, "b", "c:3", 2, 3),
+        lambda x: windows(x, 3, 2, 3),
+    ),
+    Case(
+        "gather",
+        [AB],
+        lambda x: el.gather(x, ids(x, [2, 0, 2, 1, 2], "c:5"), "a"),
+        lambda x: x[[2, 0, 2, 1, 2]],
+    ),
+    Case(
+        "gather_in_step",
+        [AB],
+        lambda x: el.gather(x, ids(x, LABELS, "a:3"), "b"),
+        lambda x: x[range(3), LABELS],
+    ),
+    Case(
+        "gather_outside",
+        ["a:3"],
+        lambda x: el.gather(x, ids(x, [-1, 1, 3], "a:3"), "a"),
+        lambda x: x * [0, 1, 0],
+    ),
+    Case(
+        "scatter_add",
+        [AB],
+        lambda x: el.scatter_add(x, ids(x, [4, 0, 4], "a:3"), "c:5"),
+        lambda x: scattered(x, [4, 0, 4], 5),
+    ),
+    Case(
+        "one_hot",
+        ["b:4"],
+        lambda x: x * el.one_hot(ids(x, LABELS, "a:3"), "b:4"),
+        lambda x: x * np.eye(4)[LABELS],
+    ),
+    Case(
+        "indices",
+        [AB],
+        lambda x: x * el.indices(x.mesh, AB),
+        lambda x: x[..., None] * np.indices((3, 4)).transpose(1, 2, 0),
+    ),
+    Case(
+        "cross_entropy",
+        [AB],
+        lambda x: el.layers.softmax_cross_entropy_with_logits(x, ids(x, LABELS, "a:3"), "b"),
+        lambda x: -np.log(softmax(x, 1))[range(3), LABELS],
+    ),
+    Case(
+        "cross_entropy_soft",
+        [AB, AB],
+        lambda x, p: el.layers.softmax_cross_entropy_with_logits(x, p, "b", z_loss=0.1),
+        lambda x, p: 0.1 * np.log(np.exp(x).sum(1)) ** 2 - (p * np.log(softmax(x, 1))).sum(1),
+    ),
+    Case(
+        "sigmoid_cross_entropy",
+        [AB, AB],
+        el.layers.sigmoid_cross_entropy_with_logits,
+        lambda x, p: np.logaddexp(x, 0) - x * p,
+    ),
 ]

@@ -153,7 +153,9 @@ def window(g, x):
 @step
 def gather(g, x):
     dim = g.pick(x.shape)
-    return el.gather(x, g.integers(dim.size, g.some(list((g.sizes | dict(x.shape.dims)).items()))), dim)
+    return el.gather(
+        x, g.integers(dim.size, g.some(list((g.sizes | dict(x.shape.dims)).items()))), dim
+    )
 
 
 @step

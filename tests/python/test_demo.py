@@ -35,7 +35,8 @@ def test_five_layouts_give_the_same_losses():
 
 
 @pytest.mark.parametrize(
-    "command", [[sys.executable, DEMO, "--epochs", "1"], [ROOT / "build/examples/fashion_mnist", "1"]]
+    "command",
+    [[sys.executable, DEMO, "--epochs", "1"], [ROOT / "build/examples/fashion_mnist", "1"]],
 )
 def test_one_epoch_learns(command):
     printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout

@@ -52,7 +52,9 @@ def test_gradients_match_finite_differences(case, order):
     random, arrays = draw_inputs(case)
     mesh = new_mesh()
     feeds = {f"x{i}": array for i, array in enumerate(arrays)}
-    xs = [el.placeholder(mesh, n, s, feeds[n].dtype) for n, s in zip(feeds, case.shapes, strict=True)]
+    xs = [
+        el.placeholder(mesh, n, s, feeds[n].dtype) for n, s in zip(feeds, case.shapes, strict=True)
+    ]
 
     def gradients(loss):
         found = el.gradients([loss], xs)

@@ -75,7 +75,10 @@ def test_variables_scopes_and_initializers(mesh):
             el.get_variable(mesh, "w", "a:3")
     given = [2, np.full((1, 3), 2), lambda shape, dtype: np.full(shape, 2, dtype)]
     given += [el.initializers.constant(2), el.reduce_max(el.sign(w)) + 1]
-    twos = [el.get_variable(mesh, f"v{i}", "c:3", initializer=f, trainable=False) for i, f in enumerate(given)]
+    twos = [
+        el.get_variable(mesh, f"v{i}", "c:3", initializer=f, trainable=False)
+        for i, f in enumerate(given)
+    ]
     assert [v.name for v in mesh.graph.trainable_variables] == ["outer/inner/w"]
     assert mesh.graph.all_variables == [w, *twos]
 
@@ -92,7 +95,9 @@ def test_several_meshes(mesh):
     y = el.square(el.replace_mesh(2 * x, other, [None, "c"]))
     meshes = {"other": el.MeshOptions("p:3", "c:p", [4, 1, 2])}
     runtime = el.Runtime(mesh.graph, "x:2", "a:x", meshes=meshes)
-    np.testing.assert_array_equal(runtime.run([y, *el.gradients([y], [x])]), [4 * values**2, 8 * values])
+    np.testing.assert_array_equal(
+        runtime.run([y, *el.gradients([y], [x])]), [4 * values**2, 8 * values]
+    )
 
 
 def test_a_program_outlives_its_graph_and_serves_several_threads():
@@ -122,9 +127,15 @@ def test_a_deep_graph_needs_no_deep_stack(mesh):
 
 def test_dense_may_keep_a_name_and_have_experts(mesh):
     values = np.random.default_rng(0).normal(size=(2, 5, 3))
-    y = el.layers.dense(stored(mesh, values, "e:2,n:5,d:3"), "d:4", expert_dims="e", activation=el.tanh)
+    y = el.layers.dense(
+        stored(mesh, values, "e:2,n:5,d:3"), "d:4", expert_dims="e", activation=el.tanh
+    )
     _, kernel, bias = mesh.graph.all_variables
-    assert (y.shape, kernel.name, bias.name) == (el.Shape("e:2,n:5,d:4"), "dense/kernel", "dense/bias")
+    assert (y.shape, kernel.name, bias.name) == (
+        el.Shape("e:2,n:5,d:4"),
+        "dense/kernel",
+        "dense/bias",
+    )
     np.testing.assert_allclose(y.numpy(), np.tanh(values @ kernel.numpy()))
 
 
@@ -136,7 +147,10 @@ def adamw(w, slope, state, t):
 
 @pytest.mark.parametrize(
     ("optimizer", "rule"),
-    [(el.optimize.SgdOptimizer, lambda w, slope, *_: w - 0.1 * slope), (el.optimize.AdamWOptimizer, adamw)],
+    [
+        (el.optimize.SgdOptimizer, lambda w, slope, *_: w - 0.1 * slope),
+        (el.optimize.AdamWOptimizer, adamw),
+    ],
 )
 @pytest.mark.parametrize("scheduled", [False, True])
 def test_optimizers_follow_their_formulas(mesh, optimizer, rule, scheduled):

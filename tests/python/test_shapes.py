@@ -23,7 +23,8 @@ def test_conversions_pass_none_and_refuse_nonsense():
 
 
 @pytest.mark.parametrize(
-    "given", [el.Shape([X, Y]), [X, Y], [("x", 4), ("y", 8)], "x:4,y:8", "x:4;y:8", " x : 4,\r\n y:8,"]
+    "given",
+    [el.Shape([X, Y]), [X, Y], [("x", 4), ("y", 8)], "x:4,y:8", "x:4;y:8", " x : 4,\r\n y:8,"],
 )
 def test_convert_to_shape(given):
     assert el.convert_to_shape(given) == el.Shape([X, Y])
@@ -63,7 +64,9 @@ def test_shape_acts_as_in_mesh_tensorflow():
         shape - el.Dimension("z", 1)
 
 
-@pytest.mark.parametrize("given", ["x:r,y:c", "y:c;x:r", [("x", "r"), ("y", "c")], {"x": "r", "y": "c"}])
+@pytest.mark.parametrize(
+    "given", ["x:r,y:c", "y:c;x:r", [("x", "r"), ("y", "c")], {"x": "r", "y": "c"}]
+)
 def test_layout_rules(given):
     layout = el.convert_to_layout_rules(given)
     assert layout == el.LayoutRules(str(layout)) == pickle.loads(pickle.dumps(layout))

@@ -26,8 +26,8 @@ std::string indexed(const GraphData& graph, const std::vector<ValueId>& values,
   for (std::size_t i = 0; i < values.size(); ++i) {
     std::vector<std::string> axes;
     for (const IndexExpr& expr : maps[i]) axes.push_back(to_string(expr, factors));
-    text += fmt::format("{}{}[{}]", i > 0 ? " " : "", graph.name_of(values[i]),
-                        fmt::join(axes, ","));
+    text +=
+        fmt::format("{}{}[{}]", i > 0 ? " " : "", graph.name_of(values[i]), fmt::join(axes, ","));
   }
   return text;
 }
@@ -64,11 +64,10 @@ std::string to_string(const GraphData& graph) {
   std::string text;
   for (const auto& [primitive, operands, results, signature] : graph.nodes) {
     const Value& first = graph.values[results[0]];
-    text += fmt::format("{} = {}({}) : {}{}\n",
-                        indexed(graph, results, signature.results, signature.factors),
-                        primitive->name(),
-                        indexed(graph, operands, signature.operands, signature.factors),
-                        name_of(first.dtype), to_string(first.shape));
+    text += fmt::format(
+        "{} = {}({}) : {}{}\n", indexed(graph, results, signature.results, signature.factors),
+        primitive->name(), indexed(graph, operands, signature.operands, signature.factors),
+        name_of(first.dtype), to_string(first.shape));
   }
   return text;
 }

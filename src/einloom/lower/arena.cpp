@@ -87,7 +87,9 @@ class ArenaPlanner {
   }
 
  private:
-  Index room_for(int buffer) const { return round_up(program_.buffers[buffer].bytes(), kAlignment); }
+  Index room_for(int buffer) const {
+    return round_up(program_.buffers[buffer].bytes(), kAlignment);
+  }
   bool ends_at(const Instruction& instruction, int buffer) const {
     return has_room_[buffer] && last_use_[buffer] == &instruction;
   }
@@ -98,7 +100,8 @@ class ArenaPlanner {
     if (buffer.slot != Buffer::kArena || has_room_[id]) return;
     // An elementwise result takes the place of an operand that dies here, which is still in cache.
     const auto donor = std::ranges::find_if(instruction.inputs, [&](const Access& input) {
-      return reuse_ && ends_at(instruction, input.buffer) && room_for(input.buffer) == room_for(id) &&
+      return reuse_ && ends_at(instruction, input.buffer) &&
+             room_for(input.buffer) == room_for(id) &&
              std::ranges::count(instruction.outputs, id, &Access::buffer) == 1 &&
              std::ranges::count(instruction.outputs, input.buffer, &Access::buffer) == 0 &&
              works_in_place(program_, instruction, output, input.buffer,

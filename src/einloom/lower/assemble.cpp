@@ -35,7 +35,8 @@ Source assemble(ProgramBuilder& builder, const Box& box, DType dtype,
   if (combiner && any_overlap(regions)) {
     const Source sum = builder.allocate(first.dtype, box);
     builder.copy(sum, {first.dtype, fill}, box);
-    for (const auto& [region, source] : fragments) builder.accumulate(sum, source, region, *combiner);
+    for (const auto& [region, source] : fragments)
+      builder.accumulate(sum, source, region, *combiner);
     return assemble(builder, box, dtype, {{box, sum}}, {}, fill);
   }
 

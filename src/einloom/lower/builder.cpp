@@ -13,7 +13,8 @@ Source Source::through(const IndexMap& map) const {
 }
 
 Source ProgramBuilder::allocate(DType dtype, const Box& box, int slot) {
-  Access access{static_cast<int>(program.buffers.size()), identity_map(static_cast<int>(box.size()))};
+  Access access{static_cast<int>(program.buffers.size()),
+                identity_map(static_cast<int>(box.size()))};
   for (std::size_t axis = 0; axis < box.size(); ++axis) access.map[axis].offset = -box[axis].begin;
   program.buffers.push_back({dtype, sizes_of(box), slot});
   return {dtype, std::move(access)};

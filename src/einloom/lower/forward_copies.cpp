@@ -17,8 +17,10 @@ class Forwarder {
       : program_(program), uses_(program.buffers.size()), is_removed_(program.instructions.size()) {
     for (int index = 0; index < std::ssize(program.instructions); ++index) {
       Instruction& instruction = program.instructions[index];
-      for (Access& input : instruction.inputs) uses_[input.buffer].push_back({index, &input, false});
-      for (Access& output : instruction.outputs) uses_[output.buffer].push_back({index, &output, true});
+      for (Access& input : instruction.inputs)
+        uses_[input.buffer].push_back({index, &input, false});
+      for (Access& output : instruction.outputs)
+        uses_[output.buffer].push_back({index, &output, true});
     }
   }
 

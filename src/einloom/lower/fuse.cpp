@@ -110,8 +110,9 @@ class Fuser {
   }
 
   void add(Instruction instruction) {
-    const bool overwrites = std::ranges::any_of(
-        instruction.outputs, [&](const Access& output) { return buffers_[output.buffer].rewritten; });
+    const bool overwrites = std::ranges::any_of(instruction.outputs, [&](const Access& output) {
+      return buffers_[output.buffer].rewritten;
+    });
     if (overwrites) close_all();
     if (!overwrites && std::holds_alternative<FusedLoop>(instruction.operation)) {
       add_loop(std::move(instruction));

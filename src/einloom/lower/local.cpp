@@ -100,7 +100,8 @@ std::vector<Source> emit_local(ProgramBuilder& builder, const LocalNode& local) 
     std::vector<Source> identities;
     identities.reserve(local.results.size());
     for (const LocalNode::Result& result : local.results) {
-      identities.push_back({result.dtype, identity_of(local.node.signature.combiner, result.dtype)});
+      identities.push_back(
+          {result.dtype, identity_of(local.node.signature.combiner, result.dtype)});
     }
     return identities;
   }

@@ -27,13 +27,15 @@ class Partitioner {
       for (const int axis : compute.carried) term.push_back(coordinates[axis]);
       const auto [twin, is_first] = first_with.try_emplace({local.factors, term}, processor);
       if (!is_first) {
-        for (const int result : compute.results) shard(result, processor) = shard(result, twin->second);
+        for (const int result : compute.results)
+          shard(result, processor) = shard(result, twin->second);
         continue;
       }
       for (std::size_t i = 0; i < compute.operands.size(); ++i) {
         const Box bounds = whole_box(graph_.values[node.operands[i]].shape.to_integer_list());
-        local.operands.push_back({intersect(image(node.signature.operands[i], local.factors), bounds),
-                                  shard(compute.operands[i], processor)});
+        local.operands.push_back(
+            {intersect(image(node.signature.operands[i], local.factors), bounds),
+             shard(compute.operands[i], processor)});
       }
       for (const int result : compute.results) {
         const Plan::Holding& holding = plan_.holdings[result];
@@ -73,7 +75,8 @@ class Partitioner {
     const ValueId id = plan_.holdings[holding].value;
     const Value& value = graph_.values[id];
     const Box box = whole_box(value.shape.to_integer_list());
-    const Source output = allocate(OutputSlot{graph_.name_of(id), value.dtype, value.shape}, id, box);
+    const Source output =
+        allocate(OutputSlot{graph_.name_of(id), value.dtype, value.shape}, id, box);
     builder_.node = value.node;
     if (!is_empty(box)) builder_.copy(output, shard(holding, static_cast<int>(local_.begin)), box);
   }
@@ -132,7 +135,8 @@ class Partitioner {
 
   const Source& stored(const VariableShard& target) {
     const auto [entry, is_new] = variables_.try_emplace(target);
-    if (is_new) entry->second = allocate(target, graph_.variables[target.variable].value, target.box);
+    if (is_new)
+      entry->second = allocate(target, graph_.variables[target.variable].value, target.box);
     return entry->second;
   }
 

@@ -39,8 +39,9 @@ Tensor dense(const Tensor& x, const DimensionRefs& new_dims, const DenseOptions&
     variable.initializer = initializers::random_normal(0, 1 / std::sqrt(fan_in));
   }
   const Tensor kernel =
-      options.kernel_weights ? cast(*options.kernel_weights, x.dtype())
-                             : get_variable(x.mesh(), "kernel", experts + reduced + outputs, variable);
+      options.kernel_weights
+          ? cast(*options.kernel_weights, x.dtype())
+          : get_variable(x.mesh(), "kernel", experts + reduced + outputs, variable);
   Tensor y = einsum({input, kernel}, shape);
   if (options.use_bias) {
     variable.initializer = initializers::zeros();

@@ -41,7 +41,8 @@ Initializer from_array(const Array& array) {
       return import_array(mesh, array, own);
     }
     const Array dense = array.clone();
-    return import_array(mesh, {dense.dtype(), sizes, row_major_strides(sizes), dense.raw_data()}, own);
+    return import_array(mesh, {dense.dtype(), sizes, row_major_strides(sizes), dense.raw_data()},
+                        own);
   };
 }
 

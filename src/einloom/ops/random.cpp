@@ -31,7 +31,8 @@ Tensor normal(std::string_view operation, const Mesh& mesh, const Shape& shape,
   if (!is_float(options.dtype)) {
     fail<TypeError>("{}: the type must be a float type, not {}", operation, name_of(options.dtype));
   }
-  if (!(options.stddev >= 0)) fail("{}: stddev is {}, but can't be negative", operation, options.stddev);
+  if (!(options.stddev >= 0))
+    fail("{}: stddev is {}, but can't be negative", operation, options.stddev);
   const Tensor centred = 2 * unit_uniform(mesh, shape, accumulator_type(options.dtype)) - 1;
   const Tensor spread = erfinv(centred * mass) * (std::numbers::sqrt2 * options.stddev);
   return cast(spread + options.mean, options.dtype);
@@ -50,7 +51,8 @@ double just_below(double bound, DType dtype) {
 Tensor random_uniform(const Mesh& mesh, const Shape& shape, const UniformOptions& options) {
   const auto [minval, maxval, dtype] = options;
   if (!is_float(dtype) && !is_integer(dtype)) {
-    fail<TypeError>("random_uniform: the type must be a float or integer type, not {}", name_of(dtype));
+    fail<TypeError>("random_uniform: the type must be a float or integer type, not {}",
+                    name_of(dtype));
   }
   if (!(minval <= maxval) || !std::isfinite(maxval - minval)) {
     fail("random_uniform: {} to {} is not a finite range", minval, maxval);

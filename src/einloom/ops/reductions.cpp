@@ -89,12 +89,14 @@ Tensor reduce_any(const Tensor& x, const ReduceOptions& options) {
 std::pair<Tensor, Tensor> top_1(const Tensor& x, const DimensionRef& reduced_dim) {
   const Dimension& dim = x.shape().get_dim_by_name(reduced_dim);
   if (dim.size == 0 || dim.size > std::numeric_limits<std::int32_t>::max()) {
-    fail(R"(argmax: dimension "{}" has size {}; it must be from 1 to 2^31 - 1)", dim.name, dim.size);
+    fail(R"(argmax: dimension "{}" has size {}; it must be from 1 to 2^31 - 1)", dim.name,
+         dim.size);
   }
   const Tensor largest = reduce_max(x, {.reduced_dim = dim});
   Tensor is_largest = equal(x, largest);
   if (is_float(x.dtype())) is_largest = logical_or(is_largest, is_nan(x));
-  return {largest, reduce_min(where(is_largest, range(x.mesh(), dim), dim.size), {.reduced_dim = dim})};
+  return {largest,
+          reduce_min(where(is_largest, range(x.mesh(), dim), dim.size), {.reduced_dim = dim})};
 }
 
 Tensor argmax(const Tensor& x, const DimensionRef& reduced_dim) {

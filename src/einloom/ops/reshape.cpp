@@ -55,8 +55,8 @@ Tensor reshape(const Tensor& x, const DimensionRefs& new_shape) {
     i = skip_units(from, i_end);
     j = skip_units(to, j_end);
   }
-  if (const auto inverse = invert_permutation(flatten, from.to_integer_list(),
-                                              Shape(flat).to_integer_list())) {
+  if (const auto inverse =
+          invert_permutation(flatten, from.to_integer_list(), Shape(flat).to_integer_list())) {
     return prim::view(x, to, compose(*inverse, split));
   }
   return prim::view(prim::unview(x, flat, flatten), to, split);

@@ -53,7 +53,8 @@ Tensor get_variable(const Mesh& mesh, const std::string& name, const Shape& shap
     return fitted("the initializer of " + full_name, value, mesh, shape, dtype);
   }();
   const int index = static_cast<int>(graph.variables.size());
-  const Tensor value = prim::input(mesh, prim::StoredVariable{index}, shape, dtype).named(full_name);
+  const Tensor value =
+      prim::input(mesh, prim::StoredVariable{index}, shape, dtype).named(full_name);
   Tensor activation = cast(value, options.activation_dtype.value_or(dtype));
   graph.variables.push_back({full_name, value.id(), activation.id(), initial.id(),
                              options.trainable && is_inexact(dtype)});

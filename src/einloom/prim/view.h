@@ -35,8 +35,8 @@ class Unview final : public Primitive {
 /// `map` leads from the axes of `shape` to those of `x`. The result lives on `mesh`, or else x's.
 Tensor view(const Tensor& x, const Shape& shape, IndexMap map, std::optional<Mesh> mesh = {});
 
-/// `map` leads from the axes of `x`, to those of `shape`, and uses all that are longer than 1. A `fill` other
-/// than zero is only for maps that send each axis of `x` to axes of its own.
+/// `map` leads from the axes of `x`, to those of `shape`, and uses all that are longer than 1. A
+/// `fill` other than zero is only for maps that send each axis of `x` to axes of its own.
 Tensor unview(const Tensor& x, const Shape& shape, IndexMap map, Scalar fill = 0);
 
 /// `x` with the dimensions of `shape`, which has all of x's, in any order.

@@ -20,9 +20,10 @@ class HostExecutable final : public Executable {
       std::vector<StridedAccess> inputs = bind(instruction.inputs);
       std::vector<StridedAccess> outputs = bind(instruction.outputs);
       const auto* call = std::get_if<KernelCall>(&instruction.operation);
-      steps_.push_back({call != nullptr ? backend.kernel_for({*call, instruction.extents,
-                                                              std::move(inputs), std::move(outputs)})
-                                        : backend.kernel_for(bind_strides(program, instruction)),
+      steps_.push_back({call != nullptr
+                            ? backend.kernel_for({*call, instruction.extents, std::move(inputs),
+                                                  std::move(outputs)})
+                            : backend.kernel_for(bind_strides(program, instruction)),
                         instruction.inputs.size(), instruction.outputs.size()});
     }
     pointers_.resize(addresses_.size());

@@ -31,8 +31,8 @@ std::string describe_variables(const GraphData& graph, const Topology& topology,
       splits.push_back(value.shape[axis].name + " over " + mesh_dimensions(*placement.grid, axes));
     }
     if (splits.empty()) splits.emplace_back("whole");
-    text += fmt::format("  {} {} {}: {}\n", value.name, name_of(value.dtype), to_string(value.shape),
-                        fmt::join(splits, ", "));
+    text += fmt::format("  {} {} {}: {}\n", value.name, name_of(value.dtype),
+                        to_string(value.shape), fmt::join(splits, ", "));
   }
   return text;
 }
@@ -70,7 +70,8 @@ double flops_of_first_processor(const GraphData& graph, const Plan& plan) {
 std::string explain(const GraphData& graph, const Topology& topology, const Lowered& lowered) {
   Index variable_bytes = 0;
   for (const Buffer& buffer : lowered.program.buffers) {
-    if (std::holds_alternative<VariableShard>(lowered.slots[buffer.slot])) variable_bytes += buffer.bytes();
+    if (std::holds_alternative<VariableShard>(lowered.slots[buffer.slot]))
+      variable_bytes += buffer.bytes();
   }
   const Grid& grid = topology.shared_grid();
   const Index arena_bytes = lowered.program.arena_bytes;
@@ -78,9 +79,10 @@ std::string explain(const GraphData& graph, const Topology& topology, const Lowe
       "Mesh {}, layout \"{}\"\nVariables:\n{}Collectives, with what the first processor receives:\n"
       "{}Flops on the first processor: {:.3g}\n"
       "Peak memory of this process: {} bytes ({} in variables, {} in temporaries)\n",
-      to_string(grid.shape()), to_string(grid.layout()), describe_variables(graph, topology, lowered),
-      describe_collectives(graph, lowered.plan), flops_of_first_processor(graph, lowered.plan),
-      variable_bytes + arena_bytes, variable_bytes, arena_bytes);
+      to_string(grid.shape()), to_string(grid.layout()),
+      describe_variables(graph, topology, lowered), describe_collectives(graph, lowered.plan),
+      flops_of_first_processor(graph, lowered.plan), variable_bytes + arena_bytes, variable_bytes,
+      arena_bytes);
 }
 
 }  // namespace einloom

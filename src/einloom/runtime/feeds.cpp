@@ -20,7 +20,8 @@ bool changes_kind(DType from, DType to) {
 bool same_numbers(const Array& a, const Array& b) {
   const Array wide_a = astype(a, DType::Float64);
   const Array wide_b = astype(b, DType::Float64);
-  return std::memcmp(wide_a.raw_data(), wide_b.raw_data(), byte_count(DType::Float64, a.shape())) == 0;
+  return std::memcmp(wide_a.raw_data(), wide_b.raw_data(), byte_count(DType::Float64, a.shape())) ==
+         0;
 }
 
 }  // namespace
@@ -48,7 +49,8 @@ Array prepare_feed(const FeedSlot& slot, const Feeds& feeds) {
                     name_of(dtype), name_of(array.dtype()));
   }
   Array converted = astype(array, dtype);
-  if (is_integer(dtype) && promote(array.dtype(), dtype) != dtype && !same_numbers(array, converted)) {
+  if (is_integer(dtype) && promote(array.dtype(), dtype) != dtype &&
+      !same_numbers(array, converted)) {
     fail(R"(placeholder "{}" is {}, which can't hold all the numbers that it was fed)", name,
          name_of(dtype));
   }

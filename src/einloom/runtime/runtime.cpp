@@ -22,7 +22,8 @@ Request to_request(const Graph& graph, const std::vector<Tensor>& outputs,
     expect_graph("compile", value, graph);
     const Tensor stored = stored_variable(variable);
     if (value.shape() != stored.shape() || value.dtype() != stored.dtype()) {
-      fail("compile: the new value of {} has another shape or type. Use assign.", to_string(stored));
+      fail("compile: the new value of {} has another shape or type. Use assign.",
+           to_string(stored));
     }
     const int index = graph.data().variable_by_value.at(stored.id());
     if (!updated.insert(index).second) {

@@ -33,7 +33,8 @@ using Feeds = std::map<std::string, Array>;
 class CompiledProgram {
  public:
   /// Returns new C-ordered arrays, and then applies the updates. Feeds are converted to their
-  /// placeholders' types unless that drops a fraction or an imaginary part, or overflows an integer.
+  /// placeholders' types unless that drops a fraction or an imaginary part, or overflows an
+  /// integer.
   std::vector<Array> operator()(const Feeds& feeds = {}) const;
 
   /// The layouts, collectives, flops, bytes and peak memory, as text. Nothing runs.

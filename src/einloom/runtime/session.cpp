@@ -58,7 +58,8 @@ Session::Session(Graph graph, const RuntimeOptions& options)
 
 std::shared_ptr<Compiled> Session::compile(const Request& request) {
   const std::scoped_lock lock(compile_mutex_);
-  const auto known = std::ranges::find(recent_, request, [](const auto& entry) -> const Request& { return entry.first; });
+  const auto known = std::ranges::find(
+      recent_, request, [](const auto& entry) -> const Request& { return entry.first; });
   if (known != recent_.end() &&
       known->second->placeholders.size() == graph_.data().placeholders.size()) {
     recent_.splice(recent_.begin(), recent_, known);
@@ -135,7 +136,8 @@ std::vector<Array> Session::execute(Compiled& compiled, const Feeds& feeds,
     } else if constexpr (std::is_same_v<Kind, FeedSlot>) {
       return fed.emplace_back(prepare_feed(slot, feeds)).raw_data();
     } else if constexpr (std::is_same_v<Kind, OutputSlot>) {
-      return outputs.emplace_back(allocate_array(slot.dtype, slot.shape.to_integer_list(), slot.name))
+      return outputs
+          .emplace_back(allocate_array(slot.dtype, slot.shape.to_integer_list(), slot.name))
           .raw_data();
     } else if constexpr (std::is_same_v<Kind, VariableShard>) {
       const auto used = compiled.variables.find(slot.variable);

@@ -24,7 +24,8 @@ Collective Exchange::collective() const {
   if (moving_.empty()) return Collective::None;
   const bool stays_split = overlap(moving_, need_.mesh_axes());
   if (!have_.partial.empty()) {
-    if (moving_ != have_.partial || overlap(moving_, have_.mesh_axes())) return Collective::Irregular;
+    if (moving_ != have_.partial || overlap(moving_, have_.mesh_axes()))
+      return Collective::Irregular;
     return stays_split ? Collective::ReduceScatter : Collective::AllReduce;
   }
   for (std::size_t axis = 0; axis < have_.axes.size(); ++axis) {
@@ -63,7 +64,8 @@ Index Exchange::elements_received(int position) const {
   }
   Index count = 0;
   for (const auto& [source, box] : pieces_for(position)) {
-    if (have_.grid->processors()[source] != need_.grid->processors()[position]) count += volume(box);
+    if (have_.grid->processors()[source] != need_.grid->processors()[position])
+      count += volume(box);
   }
   return count;
 }

@@ -13,8 +13,8 @@ namespace einloom {
 /// Axes of a mesh, by number.
 using MeshAxes = std::vector<int>;
 
-/// Which tensor dimensions are split over which mesh dimensions. A tensor dimension that has several
-/// rules is split over all of them, in the mesh's order.
+/// Which tensor dimensions are split over which mesh dimensions. A tensor dimension that has
+/// several rules is split over all of them, in the mesh's order.
 class LayoutRules {
  public:
   /// A tensor dimension's name, and a mesh dimension's.

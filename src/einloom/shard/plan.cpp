@@ -169,7 +169,8 @@ class Planner {
     if (carries_partials(node, compute.factors, needs)) {
       compute.carried = home_of(node.operands[0]).placement.partial;
       combiner = home_of(node.operands[0]).placement.combiner;
-      for (const ValueId value : node.operands) compute.operands.push_back(values_[value].holdings[0]);
+      for (const ValueId value : node.operands)
+        compute.operands.push_back(values_[value].holdings[0]);
     } else {
       for (std::size_t i = 0; i < needs.size(); ++i) {
         compute.operands.push_back(obtain(node.operands[i], needs[i], index));

@@ -72,8 +72,9 @@ class Tensor {
   }
   template <class T>
   void set(Index offset, T value) {
-    visit_dtype(type_,
-                [&]<class U>(U) { reinterpret_cast<U*>(origin_)[offset] = convert_element<U>(value); });
+    visit_dtype(type_, [&]<class U>(U) {
+      reinterpret_cast<U*>(origin_)[offset] = convert_element<U>(value);
+    });
   }
 
  private:
@@ -150,7 +151,8 @@ Contraction draw_contraction(Random& random, Index most_points) {
     const Index owners = kOwners[draw(random, 0, 14)];
     spec.loops.push_back({extent, owners & 1, spec.rhs ? owners >> 1 & 1 : 0, owners >> 2});
   }
-  for (const Stride stride : {&ContractionLoop::lhs, &ContractionLoop::rhs, &ContractionLoop::out}) {
+  for (const Stride stride :
+       {&ContractionLoop::lhs, &ContractionLoop::rhs, &ContractionLoop::out}) {
     draw_strides(random, spec.loops, stride);
   }
   return spec;
@@ -243,8 +245,8 @@ std::vector<Out> contracted(const std::vector<ContractionLoop>& loops, const std
 
 TEST(Contraction, HalvesAreRoundedOnce) {
   const std::vector ones(1200, einloom::BFloat16(1.0F));
-  const auto out = contracted<einloom::BFloat16>({{2, 600, 0, 2}, {600, 1, 2, 0}, {2, 0, 1, 1}},
-                                                 ones, ones, 4);
+  const auto out =
+      contracted<einloom::BFloat16>({{2, 600, 0, 2}, {600, 1, 2, 0}, {2, 0, 1, 1}}, ones, ones, 4);
   for (const auto value : out) EXPECT_EQ(static_cast<float>(value), 600);
 }
 
@@ -272,7 +274,8 @@ TEST(Contraction, LongSumsAreBlockedAlongEveryAxis) {
     for (const Index stride : {1, 2}) {
       const std::vector<ContractionLoop> loops{
           {8192, stride, 1, 0}, {8192, 2, 3, 0}, {columns, 1, 0, 1}};
-      EXPECT_NEAR(contracted<float>(loops, tenths, ones, columns).back(), expected, expected * 2e-5);
+      EXPECT_NEAR(contracted<float>(loops, tenths, ones, columns).back(), expected,
+                  expected * 2e-5);
     }
   }
 }
@@ -283,7 +286,8 @@ TEST(Contraction, InfinitiesReachOnlyTheirOwnSums) {
       std::vector<float> matrix(size * size, 1);
       matrix[size + size - 2] = INFINITY;
       std::vector<float> vector(size, 1);
-      const auto out = contracted<float>({{size, size, 0, 1}, {size, 1, 1, 0}}, matrix, vector, size);
+      const auto out =
+          contracted<float>({{size, size, 0, 1}, {size, 1, 1, 0}}, matrix, vector, size);
       for (Index i = 0; i < size; ++i) EXPECT_EQ(out[i], i == 1 ? INFINITY : size);
       vector[size - 2] = 0;
       EXPECT_TRUE(std::isnan(
@@ -299,7 +303,8 @@ TEST(Contraction, LargeOperandsAreSummedInSlices) {
   const Index size = 1'100'003;
   std::vector<double> values(size + 1);
   std::iota(values.begin(), values.end(), 0);
-  const auto out = contracted<double>({{size, 1, 0, 1}, {2, 1, 0, 0}, {3, 0, 1, 0}}, values, values, size);
+  const auto out =
+      contracted<double>({{size, 1, 0, 1}, {2, 1, 0, 0}, {3, 0, 1, 0}}, values, values, size);
   for (Index i = 0; i < size; ++i) {
     if (out[i] != (2 * i + 1) * 3) FAIL() << i;
   }
@@ -309,8 +314,11 @@ TEST(Contraction, OnePlanGivesTheSameBitsOnAnyThread) {
   Random random(3);
   std::vector<float> values(600'000);
   for (float& value : values) value = std::uniform_real_distribution<float>(-1, 1)(random);
-  const ContractionPlan plan(
-      {{{30, 20'000, 0, 30}, {30, 0, 20'000, 1}, {20'000, 1, 1, 0}}, Float32, Float32, Float32, Float32});
+  const ContractionPlan plan({{{30, 20'000, 0, 30}, {30, 0, 20'000, 1}, {20'000, 1, 1, 0}},
+                              Float32,
+                              Float32,
+                              Float32,
+                              Float32});
   const auto compute = [&] {
     std::vector<float> out(900);
     plan.run(values.data(), values.data(), out.data());

@@ -27,7 +27,8 @@ HostKernel contract_kernel(const BoundCall& bound) {
 class CpuBackend final : public HostBackend {
  public:
   HostKernel kernel_for(const FusedLoop& loop) const override {
-    return [plan = FusedPlan(loop)](Pointers inputs, Pointers outputs) { plan.run(inputs, outputs); };
+    return
+        [plan = FusedPlan(loop)](Pointers inputs, Pointers outputs) { plan.run(inputs, outputs); };
   }
 
   HostKernel kernel_for(const BoundCall& bound) const override {

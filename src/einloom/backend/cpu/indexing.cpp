@@ -36,7 +36,8 @@ class IndexWalk {
     Extents point(outer_.size());
     const auto address = [&](void* base, const StridedAccess& access, Index hot) -> void* {
       Index offset = hot * access.strides[0];
-      for (std::size_t loop = 1; loop < point.size(); ++loop) offset += point[loop] * access.strides[loop];
+      for (std::size_t loop = 1; loop < point.size(); ++loop)
+        offset += point[loop] * access.strides[loop];
       return static_cast<std::byte*>(base) + offset * size_of(access.dtype);
     };
     do {
@@ -62,8 +63,9 @@ HostKernel gather_kernel(const BoundCall& bound) {
   const StridedAccess& table = bound.inputs[0];
   const DType dtype = bound.outputs[0].dtype;
   const IndexWalk walk(bound);
-  const FusedPlan copy = walk.row_plan({{Kind::Load, table.dtype, 0, table.strides},
-                                        {.kind = Kind::Apply, .dtype = dtype, .operands = {0, -1, -1}}});
+  const FusedPlan copy =
+      walk.row_plan({{Kind::Load, table.dtype, 0, table.strides},
+                     {.kind = Kind::Apply, .dtype = dtype, .operands = {0, -1, -1}}});
   const FusedPlan clear = walk.row_plan({{Kind::Constant, dtype}});
   return [=](Pointers inputs, Pointers outputs) {
     walk.run(inputs, outputs[0], [&](void* from, void* to, bool is_in_range) {

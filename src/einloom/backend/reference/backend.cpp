@@ -13,7 +13,8 @@ namespace {
 
 Index offset_at(const StridedAccess& access, const Extents& point) {
   Index offset = 0;
-  for (std::size_t loop = 0; loop < point.size(); ++loop) offset += point[loop] * access.strides[loop];
+  for (std::size_t loop = 0; loop < point.size(); ++loop)
+    offset += point[loop] * access.strides[loop];
   return offset;
 }
 
@@ -55,7 +56,8 @@ struct SumOfTerms {
     for (const auto& entry : sums) {
       Scalar sum(entry.second);
       if (!is_inexact(accumulator)) sum = sum.rounded_to(accumulator);
-      visit_dtype(output.dtype, [&]<class T>(T) { static_cast<T*>(out)[entry.first] = sum.as<T>(); });
+      visit_dtype(output.dtype,
+                  [&]<class T>(T) { static_cast<T*>(out)[entry.first] = sum.as<T>(); });
     }
   }
 };

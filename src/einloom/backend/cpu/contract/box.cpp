@@ -113,7 +113,8 @@ void Box::plan_buffer(Schedule& schedule, Side side) {
     if (role != (has_lanes ? Role::Lane : Role::Step)) continue;
     // Padding a short row would cost more than it saves.
     if (is_grouped && has_lanes) {
-      size = padded_row(size + (run_ < kernels_->lanes ? kernels_->lanes : 0), size_of(kernels_->sum));
+      size =
+          padded_row(size + (run_ < kernels_->lanes ? kernels_->lanes : 0), size_of(kernels_->sum));
     } else if (!is_copy && size * width > 4 * kAlignment && run_ >= kernels_->lanes) {
       size = padded_row(size, width);
     }
@@ -125,7 +126,8 @@ void Box::plan_buffer(Schedule& schedule, Side side) {
   buffer.elements = size;
   buffer.conversion = schedule.conversion(side);
   Index bytes = size * width + kAlignment;  // A short run's vector reaches past the end.
-  if (is_grouped && has_lanes) bytes += size / round_up(steps_, kernels_->group) * size_of(kernels_->sum);
+  if (is_grouped && has_lanes)
+    bytes += size / round_up(steps_, kernels_->group) * size_of(kernels_->sum);
   bytes = round_up(bytes, kAlignment);
   const bool is_staged = buffer.conversion.is_needed() || (is_grouped && has_lanes);
   buffer.staging = is_staged ? bytes : 0;
@@ -203,7 +205,8 @@ void Box::pack(Side side, const std::byte* from, std::byte* to) const {
 
 void Box::unpack(std::byte* from, std::byte* to) const {
   const Buffer& buffer = buffers_[kOut];
-  if (buffer.conversion.is_needed()) buffer.conversion(from, from + buffer.staging, buffer.elements);
+  if (buffer.conversion.is_needed())
+    buffer.conversion(from, from + buffer.staging, buffer.elements);
   (*moves_[kOut])(from + buffer.staging, to);
 }
 

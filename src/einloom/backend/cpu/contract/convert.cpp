@@ -26,7 +26,8 @@ void convert(const std::byte* HWY_RESTRICT from, std::byte* HWY_RESTRICT to, Ind
 template <class To, class... From>
 Conversion::Step step_into(DType from, DType to) {
   Conversion::Step step = nullptr;
-  if (same_bits(to, dtype_of<To>())) ((step = from == dtype_of<From>() ? convert<From, To> : step), ...);
+  if (same_bits(to, dtype_of<To>()))
+    ((step = from == dtype_of<From>() ? convert<From, To> : step), ...);
   return step;
 }
 
@@ -55,9 +56,10 @@ HWY_EXPORT(common_step);
 
 // Holds every value of T, so a conversion through it gives what a direct one would.
 template <class T>
-using Widest = std::conditional_t<
-    std::is_integral_v<T>, std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>,
-    std::conditional_t<ComplexElement<T>, std::complex<double>, double>>;
+using Widest =
+    std::conditional_t<std::is_integral_v<T>,
+                       std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>,
+                       std::conditional_t<ComplexElement<T>, std::complex<double>, double>>;
 
 }  // namespace
 

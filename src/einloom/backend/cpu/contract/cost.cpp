@@ -173,8 +173,7 @@ double CostModel::packing_cycles(Side side, const Shape& shape) const {
     shared *= axis.box;
   }
   double each = (1.2 + shared * width / 40) / shared;
-  const bool has_unit_stride =
-      rank_[side] > 0 && schedule_.axes[order_[side][0]].stride[side] == 1;
+  const bool has_unit_stride = rank_[side] > 0 && schedule_.axes[order_[side][0]].stride[side] == 1;
   if (shared == 1 && has_unit_stride) {
     const Axis& fastest = schedule_.axes[order_[side][0]];
     // The tensor's contiguous loops, up to the first that the buffer needs for its own.
@@ -214,7 +213,7 @@ double CostModel::in_place_cycles(Side side, const Shape& shape) const {
   const double lines = tensor.runs * tiles_of(tensor.run_bytes, kLine);
   const bool is_far = elements_[side] * width > machine_.l2 / 2;
   // The kernel's innermost walk over the tensor: along the steps, or for out along the rows.
-  const Role walk = side == kOut                       ? Role::Row
+  const Role walk = side == kOut                      ? Role::Row
                     : schedule_.method == Method::Dot ? Role::Lane
                                                       : Role::Step;
   double streams = 1;
@@ -258,31 +257,32 @@ double CostModel::excess(const Shape& shape) const {
   // An operand that is read more than once in a box must stay in L2 meanwhile.
   const double products = shape[Role::Lane] * shape[Role::Step] * shape[Role::Row];
   for (const Side side : {kLhs, kRhs}) {
-    const bool is_reused =
-        schedule_.method == Method::Tile
-            ? side == kRhs && (schedule_.packed[side] || shape[Role::Row] > schedule_.kernels->tile_rows)
-            : shape.tensors[side].elements < products || schedule_.packed[side];
+    const bool is_reused = schedule_.method == Method::Tile
+                               ? side == kRhs && (schedule_.packed[side] ||
+                                                  shape[Role::Row] > schedule_.kernels->tile_rows)
+                               : shape.tensors[side].elements < products || schedule_.packed[side];
     if (is_reused) excess *= over(bytes(side), machine_.l2 * 0.55);
   }
   return excess;
 }
 
 double CostModel::serial_cycles(const Shape& shape, bool with_cache_misses) const {
-  double cycles = shape.whole_boxes * kernel_cycles(shape) +
-                  shape.kept_boxes * shape.summed_boxes * kBoxCycles;
+  double cycles =
+      shape.whole_boxes * kernel_cycles(shape) + shape.kept_boxes * shape.summed_boxes * kBoxCycles;
   const bool is_copy = schedule_.method == Method::Copy;
   for (const Side side : kSides) {
     if (is_copy && side == kRhs) continue;
     const Footprint& tensor = shape.tensors[side];
     const bool is_moved = schedule_.packed[side] || (is_copy && side == kLhs);
-    cycles += tensor.visits * (memory_cycles(side, shape) + (is_moved ? packing_cycles(side, shape) : 0));
+    cycles +=
+        tensor.visits * (memory_cycles(side, shape) + (is_moved ? packing_cycles(side, shape) : 0));
     if (!with_cache_misses) continue;
     const double bytes = tensor.elements * size_of(schedule_.kernel_type(side));
     if (schedule_.packed[side]) {
       // A buffer is written and read back: in L1 if it is small, and beyond L2 if it is large.
-      const double rate = shape.buffer_bytes <= machine_.l1 / 2       ? 0
+      const double rate = shape.buffer_bytes <= machine_.l1 / 2     ? 0
                           : shape.buffer_bytes <= machine_.l2 * 0.6 ? kNear.byte
-                                                                      : kShared.byte;
+                                                                    : kShared.byte;
       cycles += tensor.visits * bytes * 2 * rate;
     } else if (!is_copy) {
       cycles += shape.whole_boxes * in_place_cycles(side, shape);
@@ -315,7 +315,8 @@ Estimate CostModel::estimate() const {
     if (parts > 1) cycles += 500 + parts * out_bytes * 2 * kShared.byte;
     return Estimate{serial, cycles, excess(shape), static_cast<Index>(parts), threads > 1};
   };
-  // Parts also bound the rounding error of a very long sum: no run of additions is longer than this.
+  // Parts also bound the rounding error of a very long sum: no run of additions is longer than
+  // this.
   constexpr double kMaxSerialBoxes = 1024;
   const double needed = shape.summed_boxes > kMaxSerialBoxes ? std::sqrt(shape.summed_boxes) : 1;
   Estimate best = with_parts(std::floor(needed), 1);

@@ -118,7 +118,8 @@ class Grid final : public Stage {
     const Addresses at{schedule_.swapped ? rhs : lhs, schedule_.swapped ? lhs : rhs, out};
     const std::uint64_t run = ++runs;
     const Index units = kept_.size() * schedule_.parts;
-    const Index tasks = schedule_.is_parallel ? std::min(units, thread_count() * kTasksPerThread) : 1;
+    const Index tasks =
+        schedule_.is_parallel ? std::min(units, thread_count() * kTasksPerThread) : 1;
     parallel_for(tasks, [&](Index task) {
       const Index end = share_start(units, tasks, task + 1);
       for (Index unit = share_start(units, tasks, task); unit < end; ++unit) {
@@ -240,7 +241,8 @@ class SingleBox final : public Stage {
 std::unique_ptr<Stage> make_grid(Schedule schedule, const Machine& machine) {
   if (schedule.parts > 1) return std::make_unique<SumOfParts>(std::move(schedule), machine);
   if (schedule.method != Method::Copy && schedule.packed == std::array<bool, 3>{} &&
-      std::ranges::all_of(schedule.axes, [](const Axis& axis) { return axis.box == axis.extent; })) {
+      std::ranges::all_of(schedule.axes,
+                          [](const Axis& axis) { return axis.box == axis.extent; })) {
     return std::make_unique<SingleBox>(schedule, machine);
   }
   return std::make_unique<Grid>(std::move(schedule), machine, 0);

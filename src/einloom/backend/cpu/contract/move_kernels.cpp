@@ -164,7 +164,9 @@ namespace einloom::cpu::contract {
 HWY_EXPORT(find_run_kernel);
 HWY_EXPORT(find_transposition);
 
-Move::Kernel run_kernel(Index run_bytes) { return HWY_DYNAMIC_DISPATCH(find_run_kernel)(run_bytes); }
+Move::Kernel run_kernel(Index run_bytes) {
+  return HWY_DYNAMIC_DISPATCH(find_run_kernel)(run_bytes);
+}
 
 Move::Kernel transposition_kernel(Index element_bytes, Index source_rows) {
   return HWY_DYNAMIC_DISPATCH(find_transposition)(element_bytes, source_rows);

@@ -141,7 +141,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
     handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
     try:
-        with pytest.raises(OSError, match="cannot write.*model.safetensors"):
+        with pytest.raises(OSError, match=r"cannot write.*model.safetensors"):
             el.save_safetensors(path, {"x": np.zeros(1000)})
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -14,9 +14,6 @@ using namespace nb::literals;
 namespace einloom::python {
 namespace {
 
-template <class Value>
-using Mapping = nb::typed<nb::mapping, nb::str, Value>;
-
 std::string text_of(nb::handle object, std::string_view what) {
   if (!nb::isinstance<nb::str>(object)) {
     fail<TypeError>("save_safetensors: {} must be strings, not {}.", what,
@@ -26,7 +23,7 @@ std::string text_of(nb::handle object, std::string_view what) {
   return {bytes.c_str(), bytes.size()};
 }
 
-nb::typed<nb::dict, nb::str, Array> load_safetensors(const io::Path& path) {
+nb::dict load_safetensors(const io::Path& path) {
   std::map<std::string, Array> arrays;
   {
     const nb::gil_scoped_release unlocked;
@@ -39,8 +36,8 @@ nb::typed<nb::dict, nb::str, Array> load_safetensors(const io::Path& path) {
   return result;
 }
 
-void save_safetensors(const io::Path& path, const Mapping<Array>& arrays,
-                      const std::optional<Mapping<nb::str>>& metadata) {
+void save_safetensors(const io::Path& path, const nb::mapping& arrays,
+                      const std::optional<nb::mapping>& metadata) {
   std::map<std::string, Array> named;
   for (const nb::handle name : arrays)
     named.emplace(text_of(name, "names"), to_array(nb::object(arrays[name])));
@@ -57,11 +54,17 @@ void save_safetensors(const io::Path& path, const Mapping<Array>& arrays,
 
 }  // namespace
 
+// The signatures are written out because nanobind leaves PathLike without its type argument.
 void bind_files(nb::module_& module) {
   module.def("load_safetensors", &load_safetensors, "path"_a,
+             nb::sig("def load_safetensors(path: str | os.PathLike[str]) -> dict[str, "
+                     "numpy.typing.NDArray[typing.Any]]"),
              "Reads every tensor of a safetensors file, or of a checkpoint directory, by name.\n\n"
              "Raises OSError if the file can't be read, and ValueError if it is damaged.");
   module.def("save_safetensors", &save_safetensors, "path"_a, "arrays"_a, "metadata"_a = nb::none(),
+             nb::sig("def save_safetensors(path: str | os.PathLike[str], arrays: "
+                     "collections.abc.Mapping[str, numpy.typing.ArrayLike], metadata: "
+                     "collections.abc.Mapping[str, str] | None = None) -> None"),
              "Writes arrays, by name, and optional text metadata to a safetensors file.\n\n"
              "The file appears complete and synced, or else `path` is left as it was.");
 }

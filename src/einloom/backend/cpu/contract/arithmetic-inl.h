@@ -33,6 +33,7 @@ struct ScalarArithmetic {
 
   static HWY_INLINE T load(const std::byte* at) { return *reinterpret_cast<const T*>(at); }
   static HWY_INLINE T broadcast(const std::byte* at) { return load(at); }
+  static HWY_INLINE T repeat(const std::byte* at) { return load(at); }
   static HWY_INLINE T factor(T value) { return value; }
   static HWY_INLINE T keep(T value, const std::uint64_t& /*lanes*/) { return value; }
   static HWY_INLINE T start(const std::byte* /*rhs*/) { return T{}; }
@@ -80,6 +81,7 @@ struct RealArithmetic {
     std::memcpy(&value, at, sizeof value);
     return hn::Set(Tag(), value);
   }
+  static HWY_INLINE Vector repeat(const std::byte* at) { return broadcast(at); }
   static HWY_INLINE Vector factor(Vector value) { return value; }
   static HWY_INLINE Vector keep(Vector value, const std::uint64_t& lanes) {
     return hn::IfThenElseZero(mask_of(lanes), value);
@@ -142,6 +144,9 @@ struct ComplexArithmetic : RealArithmetic<T> {
 
   static HWY_INLINE Factor broadcast(const std::byte* at) {
     return {Real::broadcast(at), Real::broadcast(at + sizeof(T))};
+  }
+  static HWY_INLINE Vector repeat(const std::byte* at) {
+    return hn::OddEven(Real::broadcast(at + sizeof(T)), Real::broadcast(at));
   }
   static HWY_INLINE Factor factor(Vector value) { return {hn::DupEven(value), hn::DupOdd(value)}; }
   static HWY_INLINE Sum start(const std::byte* rhs) { return {Real::start(rhs), Real::start(rhs)}; }

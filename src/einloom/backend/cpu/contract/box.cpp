@@ -5,15 +5,20 @@
 #include <cstring>
 #include <span>
 
+#include "einloom/backend/cpu/contract/lookahead.h"
 #include "einloom/base/memory.h"
 
 namespace einloom::cpu::contract {
 namespace {
 
+// A tile with fewer steps ends before memory that it asked for at its start has arrived.
+constexpr Index kStepsToHideMemory = 16;
+
 Kernel kernel_of(const Schedule& schedule) {
   const Kernels& kernels = *schedule.kernels;
   if (schedule.method == Method::Tile) return kernels.tile;
   if (schedule.method == Method::Lanewise) return kernels.lanewise;
+  if (schedule.method == Method::Sum) return kernels.scaled_sum;
   return schedule.method == Method::Dot ? kernels.dot : kernels.scalar;
 }
 
@@ -71,6 +76,7 @@ Box::Box(Schedule schedule, const Machine& machine)
   }
   std::tie(run_, run_axes_) = schedule.lane_run();
   for (const Axis& axis : schedule.axes) steps_ *= axis.role == Role::Step ? axis.box : 1;
+  lookahead_ = plan_lookahead(schedule, machine);
   for (const Side side : kSides) {
     if (schedule.packed[side]) plan_buffer(schedule, side);
   }
@@ -135,7 +141,7 @@ void Box::plan_buffer(Schedule& schedule, Side side) {
 }
 
 void Box::plan_tables(const Schedule& schedule, const Machine& machine) {
-  const bool is_dot = schedule.method == Method::Dot;
+  const bool is_dot = schedule.sums_across_lanes();
   tables_.rows = offsets_of(schedule, Role::Row);
   const std::vector<Offsets> runs = offsets_of(schedule, Role::Lane, run_axes_);
   const std::vector<Offsets> steps = is_dot ? runs : offsets_of(schedule, Role::Step);
@@ -158,6 +164,11 @@ void Box::plan_tables(const Schedule& schedule, const Machine& machine) {
   if (schedule.method != Method::Tile) return;
   tables_.batches = offsets_of(schedule, Role::Batch);
   if (kernels_->group > 1) group_steps();
+
+  double out_bytes = size_of(kernels_->sum);
+  for (const Axis& axis : schedule.axes) out_bytes *= axis.is_summed() ? 1 : axis.extent;
+  tables_.prefetch_out = machine.is_far(out_bytes / machine.threads) && !is_packed(kOut) && lookahead_[kOut].empty() &&
+                         steps_ >= kStepsToHideMemory;
 
   // Out is written in its own order if the columns of one tile can stay in L1 meanwhile.
   const std::vector<Offsets>& rows = tables_.rows;

@@ -19,9 +19,12 @@ class Box {
   /// The size of a packed tensor's buffer, with room to convert it.
   Index buffer_bytes(Side side) const { return buffers_[side].total_bytes; }
 
+  /// The cache lines of a tensor that are worth asking for before this box is started.
+  std::span<const Index> lookahead(Side side) const { return lookahead_[side]; }
+
   void pack(Side side, const std::byte* from, std::byte* buffer) const;
   /// Each address is that of the tensor's buffer if it is packed.
-  void multiply(Addresses at, bool accumulate) const { kernel_(tables_, at, accumulate); }
+  void multiply(const Work& work) const { kernel_(tables_, work); }
   void unpack(std::byte* buffer, std::byte* to) const;
 
   /// All the work of Method::Copy, in the buffer of lhs.
@@ -46,6 +49,7 @@ class Box {
   int run_axes_ = 0;
   Index steps_ = 1;
   Tables tables_;
+  std::array<std::vector<Index>, 3> lookahead_;
   std::array<Buffer, 3> buffers_;
   std::array<std::optional<Move>, 3> moves_;
 };

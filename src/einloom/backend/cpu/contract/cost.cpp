@@ -14,15 +14,15 @@ namespace {
 constexpr double kLine = 64;
 
 // Limits on a box. They keep its tables small, and make every long sum a sum of short ones.
-constexpr double kMaxSteps = 512;
+constexpr double kMaxSteps = 1024;
 constexpr double kMaxRows = 2048;
-constexpr double kMaxVectors = 512;
+constexpr double kMaxVectors = 1024;
 constexpr double kMaxBatches = 256;
 // For the buffers of all threads together, and for the parts of a sum.
 constexpr double kBufferBytes = 12 << 20;
 constexpr double kPartsBytes = 4 << 20;
 
-constexpr double kBoxCycles = 60;
+constexpr double kBoxCycles = 200;
 constexpr double kMoveCycles = 40;
 // To start threads that are still awake from the last call, and to wait for them.
 constexpr double kForkCycles = 8000;
@@ -34,10 +34,12 @@ struct Level {
   double run;
 };
 constexpr Level kNear{0.015, 1};
-constexpr Level kShared{0.05, 25};
-constexpr Level kMemory{0.12, 60};
-// The share of the last-level cache that a tensor can count on. Systems report it unreliably.
-constexpr double kSharedBytes = 12 << 20;
+constexpr Level kShared{0.045, 8};
+constexpr Level kMemory{0.12, 25};
+// How far into a run the processor's prefetching reaches full speed.
+constexpr double kRampBytes = 2048;
+// The share of the time for prefetched memory that arithmetic can hide.
+constexpr double kOverlap = 0.6;
 // How many runs a processor prefetches at once.
 constexpr double kStreams = 16;
 
@@ -123,7 +125,7 @@ CostModel::Shape CostModel::measure() const {
     }
     if (!schedule_.packed[side]) continue;
     // Packing repeats a broadcast element along the lanes.
-    if (schedule_.has_lanes(side) && rank_[side] == 0) tensor.elements = shape.run;
+    if (schedule_.has_lanes(side)) tensor.elements = std::max(tensor.elements, shape.run);
     const bool is_staged = schedule_.converts[side] || schedule_.kernels->group > 1;
     shape.buffer_bytes += tensor.elements * (size_of(schedule_.kernel_type(side)) +
                                              (is_staged ? size_of(schedule_.types[side]) : 0));
@@ -143,16 +145,20 @@ double CostModel::kernel_cycles(const Shape& shape) const {
       const double height = rows / row_tiles;
       const double width = shape.vectors / column_tiles;
       // A step is bound by arithmetic, by loads, or in a long sum by an addition's latency.
-      const double loads = height * 0.5 + width * (schedule_.packed[kRhs] ? 0.5 : 0.9) + 0.5;
-      const double step =
-          std::max({height * width * kernels.cycles, loads, std::min(4.0, 1 + steps / 16)});
-      const double tile = steps * step + 12 + height * (1 + width * 1.5);
+      const bool is_in_l1 = shape.vectors * steps * kLine <= machine_.l1 / 2.0 || row_tiles == 1;
+      const double vector_load = !is_in_l1 ? 2 : schedule_.packed[kRhs] ? 0.5 : 0.9;
+      const double loads = std::max(height * 0.5 + width * 0.5 + 0.5, width * vector_load);
+      const double latency = std::min(4.0, 1 + steps / 16);
+      const double step = std::max({height * width * kernels.cycles, loads, latency}) + loads / 16;
+      const double tile = steps * step + 20 + height * (1 + width * 1.5);
       return shape[Role::Batch] * (row_tiles * column_tiles * tile + 8);
     }
     case Method::Lanewise:
-      return rows * (shape.vectors * (steps * two_loads + 3) + 4);
+      return rows * (shape.vectors * (steps * two_loads * 1.2 + 3) + 4);
     case Method::Dot:
-      return rows * (shape.vectors * two_loads + shape[Role::Lane] / shape.run + 6);
+      return rows * (shape.vectors * two_loads * 1.2 + shape[Role::Lane] / shape.run + 6);
+    case Method::Sum:
+      return rows * (shape.vectors * (0.4 + kernels.cycles) + shape[Role::Lane] / shape.run + 6);
     case Method::Scalar:
       return rows * (steps * (steps > 16 ? 2.5 : 1.2) * (is_complex(kernels.sum) ? 2 : 1) + 2);
     case Method::Copy:
@@ -172,8 +178,9 @@ double CostModel::packing_cycles(Side side, const Shape& shape) const {
     if (axis.stride[side] != shared) break;
     shared *= axis.box;
   }
-  double each = (1.2 + shared * width / 40) / shared;
-  const bool has_unit_stride = rank_[side] > 0 && schedule_.axes[order_[side][0]].stride[side] == 1;
+  double each = (1.2 + shared * width / 30) / shared;
+  const bool has_unit_stride =
+      rank_[side] > 0 && schedule_.axes[order_[side][0]].stride[side] == 1;
   if (shared == 1 && has_unit_stride) {
     const Axis& fastest = schedule_.axes[order_[side][0]];
     // The tensor's contiguous loops, up to the first that the buffer needs for its own.
@@ -189,6 +196,9 @@ double CostModel::packing_cycles(Side side, const Shape& shape) const {
     if (across >= block && tensor.elements / across >= block && block > 1) {
       const double along = std::min(16.0, tensor.elements / across);
       each = (0.1 + width / 40 + 1 / along) * tiles_of(across, block) * block / across;
+    } else if (across <= 3 && across == first->stride[side] &&
+               tensor.elements / tensor.runs >= across * Move::kInterleavedLength) {
+      each = 0.2;
     }
   }
   if (schedule_.converts[side] || schedule_.kernels->group > 1) each += 0.1;
@@ -200,21 +210,22 @@ double CostModel::packing_cycles(Side side, const Shape& shape) const {
 double CostModel::memory_cycles(Side side, const Shape& shape) const {
   const Footprint& tensor = shape.tensors[side];
   const double bytes = elements_[side] * size_of(schedule_.types[side]);
-  const Level level = bytes <= machine_.l2 / 2 ? kNear : bytes <= kSharedBytes ? kShared : kMemory;
+  const Level level = !machine_.is_far(bytes) ? kNear : Machine::is_uncached(bytes) ? kMemory : kShared;
   // A line is read before it is written.
   const double trips = side == kOut ? 1.5 : 1;
-  return trips * tensor.runs * (level.run + (tensor.run_bytes + kLine / 2) * level.byte);
+  const double ramp = std::min(tensor.run_bytes, kRampBytes) * 0.4;
+  return trips * tensor.runs * (level.run + (tensor.run_bytes + kLine / 2 + ramp) * level.byte);
 }
 
 // What a kernel loses in one box by walking a tensor that has not been packed.
-double CostModel::in_place_cycles(Side side, const Shape& shape) const {
+double CostModel::in_place_cycles(Side side, const Shape& shape, double prefetched) const {
   const Footprint& tensor = shape.tensors[side];
   const double width = size_of(schedule_.types[side]);
   const double lines = tensor.runs * tiles_of(tensor.run_bytes, kLine);
-  const bool is_far = elements_[side] * width > machine_.l2 / 2;
+  const bool is_far = machine_.is_far(elements_[side] * width);
   // The kernel's innermost walk over the tensor: along the steps, or for out along the rows.
-  const Role walk = side == kOut                      ? Role::Row
-                    : schedule_.method == Method::Dot ? Role::Lane
+  const Role walk = side == kOut                       ? Role::Row
+                    : schedule_.sums_across_lanes() ? Role::Lane
                                                       : Role::Step;
   double streams = 1;
   double near_bytes = schedule_.has_lanes(side) ? 4 * kLine : kLine;
@@ -231,92 +242,110 @@ double CostModel::in_place_cycles(Side side, const Shape& shape) const {
     }
   }
   if (side == kOut || streams <= kStreams) return 0;
-  double cycles = is_far ? lines * 8 : 0;
+  double cycles = is_far ? lines * (Machine::is_uncached(elements_[side] * width) ? 4 : 1) * (1 - prefetched) : 0;
   if (schedule_.method == Method::Tile) {
     // Lines that share a few sets of L1, or that hold one element each, are fetched at every use.
     const Kernels& kernels = *schedule_.kernels;
     const double tiles = shape[Role::Batch] * tiles_of(shape[Role::Row], kernels.tile_rows) *
                          tiles_of(shape.vectors, kernels.tile_columns);
+    const bool is_reused = side == kLhs || shape[Role::Row] > kernels.tile_rows;
     const bool overflows = lines * kLine > machine_.l1 / 2;
-    cycles += tiles * shape[Role::Step] * (aliases ? 3 : overflows ? 1 : 0);
+    cycles += tiles * shape[Role::Step] * (aliases ? 3 : overflows ? 1 : 0) * (is_reused ? 1 : 0.2);
   }
   return cycles;
 }
 
-double CostModel::excess(const Shape& shape) const {
-  const auto over = [](double size, double limit) { return std::max(1.0, size / limit); };
+bool CostModel::fits(const Shape& shape) const {
   const auto bytes = [&](Side side) {
     return shape.tensors[side].elements * size_of(schedule_.kernel_type(side));
   };
-  const double buffers = std::min(kBufferBytes / machine_.threads, 2.0 * machine_.l2);
-  double excess = over(shape.buffer_bytes, buffers);
-  if (schedule_.method == Method::Copy) return excess * over(bytes(kOut), machine_.l2 / 8.0);
-  excess *= over(shape[Role::Step], kMaxSteps * schedule_.kernels->group) *
-            over(shape[Role::Row], kMaxRows) * over(shape.vectors, kMaxVectors) *
-            over(shape[Role::Batch], kMaxBatches);
+  if (shape.buffer_bytes > std::min(kBufferBytes / machine_.threads, 2.0 * machine_.l2)) return false;
+  if (schedule_.method == Method::Copy) return bytes(kOut) <= machine_.l2 / 8.0;
   // An operand that is read more than once in a box must stay in L2 meanwhile.
-  const double products = shape[Role::Lane] * shape[Role::Step] * shape[Role::Row];
-  for (const Side side : {kLhs, kRhs}) {
-    const bool is_reused = schedule_.method == Method::Tile
-                               ? side == kRhs && (schedule_.packed[side] ||
-                                                  shape[Role::Row] > schedule_.kernels->tile_rows)
-                               : shape.tensors[side].elements < products || schedule_.packed[side];
-    if (is_reused) excess *= over(bytes(side), machine_.l2 * 0.55);
-  }
-  return excess;
+  const auto stays = [&](Side side) {
+    const double rows = shape[Role::Row];
+    const bool is_reused =
+        schedule_.method == Method::Tile
+            ? side == kRhs && rows > schedule_.kernels->tile_rows
+            : shape.tensors[side].elements < shape[Role::Lane] * shape[Role::Step] * rows;
+    return !is_reused || bytes(side) <= machine_.l2 * 0.51;
+  };
+  return shape[Role::Step] <= kMaxSteps * schedule_.kernels->group && shape[Role::Row] <= kMaxRows &&
+         shape.vectors <= kMaxVectors && shape[Role::Batch] <= kMaxBatches && stays(kLhs) &&
+         stays(kRhs);
 }
 
-double CostModel::serial_cycles(const Shape& shape, bool with_cache_misses) const {
-  double cycles =
-      shape.whole_boxes * kernel_cycles(shape) + shape.kept_boxes * shape.summed_boxes * kBoxCycles;
+// The ideal ignores what a box loses by being too large.
+double CostModel::serial_cycles(const Shape& shape, bool is_ideal) const {
   const bool is_copy = schedule_.method == Method::Copy;
+  std::array<bool, 3> looks_ahead{};
+  double ahead_bytes = 0;
+  for (const Side side : kSides) {
+    const Footprint& tensor = shape.tensors[side];
+    const double bytes = elements_[side] * size_of(schedule_.types[side]);
+    looks_ahead[side] = schedule_.method == Method::Tile &&
+                        Machine::wants_lookahead(side, bytes, tensor.run_bytes);
+    if (looks_ahead[side]) ahead_bytes += tensor.runs * tensor.run_bytes;
+  }
+  const double ahead = is_ideal || ahead_bytes == 0 ? 1 : machine_.lookahead_share(ahead_bytes);
+
+  const double kernel = shape.whole_boxes * kernel_cycles(shape);
+  double memory = 0;
+  double hidden = 0;
+  double other = shape.kept_boxes * shape.summed_boxes * kBoxCycles;
   for (const Side side : kSides) {
     if (is_copy && side == kRhs) continue;
     const Footprint& tensor = shape.tensors[side];
-    const bool is_moved = schedule_.packed[side] || (is_copy && side == kLhs);
-    cycles +=
-        tensor.visits * (memory_cycles(side, shape) + (is_moved ? packing_cycles(side, shape) : 0));
-    if (!with_cache_misses) continue;
+    const double fetch = tensor.visits * memory_cycles(side, shape);
+    const double prefetched = looks_ahead[side] ? ahead : 0;
+    memory += fetch;
+    // Unaided, a processor runs ahead only on a tensor that the kernel itself walks.
+    hidden += fetch * std::max(prefetched, schedule_.packed[side] ? 0 : 0.6);
+    if (schedule_.packed[side] || (is_copy && side == kLhs)) {
+      other += tensor.visits * packing_cycles(side, shape);
+    }
+    if (is_ideal) continue;
     const double bytes = tensor.elements * size_of(schedule_.kernel_type(side));
     if (schedule_.packed[side]) {
-      // A buffer is written and read back: in L1 if it is small, and beyond L2 if it is large.
-      const double rate = shape.buffer_bytes <= machine_.l1 / 2     ? 0
-                          : shape.buffer_bytes <= machine_.l2 * 0.6 ? kNear.byte
-                                                                    : kShared.byte;
-      cycles += tensor.visits * bytes * 2 * rate;
+      // A buffer is written and read back, and what overflows a cache goes to the next.
+      const auto beyond = [&](double cache) { return std::max(0.0, 1 - cache / shape.buffer_bytes); };
+      const double rate = beyond(machine_.l1 / 2.0) * kNear.byte / 2 + beyond(machine_.l2 * 0.6) * kShared.byte;
+      other += tensor.visits * bytes * 2 * rate;
     } else if (!is_copy) {
-      cycles += shape.whole_boxes * in_place_cycles(side, shape);
+      other += shape.whole_boxes * in_place_cycles(side, shape, prefetched);
     }
     if (side == kOut) {
-      const Level level = bytes <= machine_.l2 / 4 ? kNear : kShared;
-      cycles += (shape.whole_boxes - tensor.visits) * bytes * level.byte;
+      // Each further box of a sum reads and writes out again.
+      const double beyond = std::max(0.0, 1 - machine_.l2 / 4.0 / bytes);
+      other += (shape.whole_boxes - tensor.visits) * bytes * (2 * kNear.byte + beyond * kShared.byte);
     }
   }
-  return cycles;
+  return kernel + memory + other - kOverlap * std::min(kernel, hidden);
 }
 
 double CostModel::lower_bound() const {
-  const double serial = serial_cycles(measure(), false);
+  const double serial = serial_cycles(measure(), true);
   return std::min(serial, serial / machine_.threads + kForkCycles);
 }
 
 Estimate CostModel::estimate() const {
   const Shape shape = measure();
-  const double serial = serial_cycles(shape, true);
+  if (!fits(shape)) return {};
+  const double serial = serial_cycles(shape, false);
   const double out_bytes = elements_[kOut] * size_of(schedule_.kernels->sum);
   const double most_parts = std::min(shape.summed_boxes, std::floor(kPartsBytes / out_bytes));
   const auto with_parts = [&](double wanted, double threads) {
     const double parts = std::max(1.0, std::min(wanted, most_parts));
     const double units = shape.kept_boxes * parts;
     const double longest = tiles_of(units, threads) * tiles_of(shape.summed_boxes, parts);
-    // The last box along an axis may be smaller, so the longest share has mostly whole ones.
-    double cycles = serial * std::min(1.0, longest / shape.whole_boxes);
+    // The last box along an axis may be smaller, and a thread that finishes early helps the others.
+    const double stolen = shape.whole_boxes / threads + longest / tiles_of(units, threads) / 2;
+    double cycles = serial * std::min(1.0, std::min(longest, stolen) / shape.whole_boxes);
     if (threads > 1) cycles += kForkCycles;
     if (parts > 1) cycles += 500 + parts * out_bytes * 2 * kShared.byte;
-    return Estimate{serial, cycles, excess(shape), static_cast<Index>(parts), threads > 1};
+    return Estimate{cycles, true, static_cast<Index>(parts), threads > 1};
   };
-  // Parts also bound the rounding error of a very long sum: no run of additions is longer than
-  // this.
+  // Parts also bound the rounding error of a very long sum: no run of additions is longer than this.
   constexpr double kMaxSerialBoxes = 1024;
   const double needed = shape.summed_boxes > kMaxSerialBoxes ? std::sqrt(shape.summed_boxes) : 1;
   Estimate best = with_parts(std::floor(needed), 1);

@@ -9,11 +9,10 @@
 namespace einloom::cpu::contract {
 
 struct Estimate {
-  double serial_cycles;
   /// On as many of the machine's threads as pay.
   double cycles;
-  /// The product of the factors by which a box exceeds each limit: 1 if it fits.
-  double excess;
+  /// Whether a box is within the limits on tables, buffers and caches.
+  bool fits;
   Index parts;
   bool is_parallel;
 };
@@ -37,9 +36,9 @@ class CostModel {
   double kernel_cycles(const Shape& shape) const;
   double packing_cycles(Side side, const Shape& shape) const;
   double memory_cycles(Side side, const Shape& shape) const;
-  double in_place_cycles(Side side, const Shape& shape) const;
-  double excess(const Shape& shape) const;
-  double serial_cycles(const Shape& shape, bool with_cache_misses) const;
+  double in_place_cycles(Side side, const Shape& shape, double prefetched) const;
+  bool fits(const Shape& shape) const;
+  double serial_cycles(const Shape& shape, bool is_ideal) const;
 
   // Every extent is at least two, and their product fits 63 bits.
   static constexpr int kMaxAxes = 63;

@@ -121,10 +121,7 @@ class Grid final : public Stage {
     const Index tasks =
         schedule_.is_parallel ? std::min(units, thread_count() * kTasksPerThread) : 1;
     parallel_for(tasks, [&](Index task) {
-      const Index end = share_start(units, tasks, task + 1);
-      for (Index unit = share_start(units, tasks, task); unit < end; ++unit) {
-        run_unit(at, unit % kept_.size(), unit / kept_.size(), run);
-      }
+      run_units(at, share_start(units, tasks, task), share_start(units, tasks, task + 1), run);
     });
   }
 
@@ -142,34 +139,69 @@ class Grid final : public Stage {
     return boxes_[shape].compare_exchange_strong(known, box.get()) ? *box.release() : *known;
   }
 
-  // One part of the sums in one box of out.
-  void run_unit(Addresses at, Index kept_box, Index part, std::uint64_t run) const {
-    std::array<Scratch, 3>& scratch = scratch_of_thread;
-    const Place corner = kept_.locate(kept_box, {});
-    std::byte* const out = at.out + corner.offset[kOut] + part * part_bytes_;
+  // A unit is one part of the sums in one box of out.
+  struct Cursor {
+    Index unit;
+    Index begin;  // The unit's summed boxes.
+    Index end;
+    Index summed_box;
+    Place corner;
+    Place place;
+  };
+
+  Cursor start_of(Index unit) const {
+    const Index part = unit / kept_.size();
     const Index begin = share_start(summed_.size(), schedule_.parts, part);
     const Index end = share_start(summed_.size(), schedule_.parts, part + 1);
-    for (Index i = begin; i < end; ++i) {
-      const Place place = summed_.locate(i, corner);
-      const Box& box = box_of(place.shape);
-      const auto buffer = [&](Side side) { return scratch[side].reserve(box.buffer_bytes(side)); };
-      if (schedule_.method == Method::Copy) {
-        scratch[kLhs].contents = {};
-        return box.copy(at.lhs + place.offset[kLhs], buffer(kLhs), out);
+    const Place corner = kept_.locate(unit % kept_.size(), {{0, 0, part * part_bytes_}});
+    return {unit, begin, end, begin, corner, summed_.locate(begin, corner)};
+  }
+
+  Cursor after(Cursor cursor) const {
+    if (++cursor.summed_box == cursor.end) return start_of(cursor.unit + 1);
+    cursor.place = summed_.locate(cursor.summed_box, cursor.corner);
+    return cursor;
+  }
+
+  // The lookahead crosses into the next task, which the same thread usually takes.
+  void run_units(Addresses at, Index begin, Index end, std::uint64_t run) const {
+    const std::array<const std::byte*, 3> starts{at.lhs, at.rhs, at.out};
+    for (Cursor here = start_of(begin); here.unit < end;) {
+      const Cursor next = after(here);
+      Work work{{at.lhs + here.place.offset[kLhs], at.rhs + here.place.offset[kRhs],
+                 at.out + here.place.offset[kOut]},
+                here.summed_box > here.begin};
+      for (const Side side : kSides) {
+        const Index offset = next.place.offset[side];
+        if (offset == here.place.offset[side] || next.begin == summed_.size()) continue;
+        work.lookahead[side] = {starts[side] + offset, box_of(next.place.shape).lookahead(side)};
       }
-      const auto operand = [&](Side side, const std::byte* start) -> const std::byte* {
-        const Scratch::Contents wanted{run, start + place.offset[side],
-                                       place.shape & shape_bits_[side]};
-        if (!box.is_packed(side)) return wanted.source;
-        std::byte* const packed = buffer(side);
-        if (scratch[side].contents != wanted) box.pack(side, wanted.source, packed);
-        scratch[side].contents = wanted;
-        return packed;
-      };
-      std::byte* const sums = box.is_packed(kOut) ? buffer(kOut) : out;
-      box.multiply({operand(kLhs, at.lhs), operand(kRhs, at.rhs), sums}, i > begin);
-      if (box.is_packed(kOut) && i + 1 == end) box.unpack(sums, out);
+      run_box(work, here.place.shape, next.unit != here.unit, run);
+      here = next;
     }
+  }
+
+  void run_box(Work& work, unsigned shape, bool finishes_sums, std::uint64_t run) const {
+    std::array<Scratch, 3>& scratch = scratch_of_thread;
+    const Box& box = box_of(shape);
+    const auto buffer = [&](Side side) { return scratch[side].reserve(box.buffer_bytes(side)); };
+    std::byte* const out = work.at.out;
+    if (schedule_.method == Method::Copy) {
+      scratch[kLhs].contents = {};
+      return box.copy(work.at.lhs, buffer(kLhs), out);
+    }
+    for (const Side side : {kLhs, kRhs}) {
+      if (!box.is_packed(side)) continue;
+      const std::byte*& operand = side == kLhs ? work.at.lhs : work.at.rhs;
+      const Scratch::Contents wanted{run, operand, shape & shape_bits_[side]};
+      std::byte* const packed = buffer(side);
+      if (scratch[side].contents != wanted) box.pack(side, operand, packed);
+      scratch[side].contents = wanted;
+      operand = packed;
+    }
+    if (box.is_packed(kOut)) work.at.out = buffer(kOut);
+    box.multiply(work);
+    if (box.is_packed(kOut) && finishes_sums) box.unpack(work.at.out, out);
   }
 
   Schedule schedule_;
@@ -228,7 +260,7 @@ class SingleBox final : public Stage {
       : box_(schedule, machine), swapped_(schedule.swapped) {}
 
   void run(const std::byte* lhs, const std::byte* rhs, std::byte* out) const override {
-    box_.multiply({swapped_ ? rhs : lhs, swapped_ ? lhs : rhs, out}, false);
+    box_.multiply({{swapped_ ? rhs : lhs, swapped_ ? lhs : rhs, out}});
   }
 
  private:

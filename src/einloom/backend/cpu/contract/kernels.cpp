@@ -44,7 +44,9 @@ HWY_INLINE void multiply_lanes(std::span<const Step> steps, Addresses row, const
 }
 
 template <class Ops>
-void lanewise_kernel(const Tables& tables, Addresses at, bool accumulate) {
+void lanewise_kernel(const Tables& tables, const Work& work) {
+  const Addresses at = work.at;
+  const bool accumulate = work.accumulate;
   const std::span steps = tables.steps;
   const std::span columns = tables.columns;
   for (const Offsets& offset : tables.rows) {
@@ -58,65 +60,61 @@ void lanewise_kernel(const Tables& tables, Addresses at, bool accumulate) {
 }
 
 // Sums for kRows rows, in kSums / kRows interleaved parts each.
-template <class Ops, int kRows>
-HWY_INLINE void dot_rows(const Tables& tables, Addresses start, const Offsets* rows,
-                         bool accumulate) {
+template <class Ops, int kRows, bool kRhsHasLanes>
+HWY_INLINE void dot_rows(const Tables& tables, const Work& work, const Offsets* rows) {
   constexpr int kParts = kSums / kRows;
   constexpr Index kBytes = Ops::kLanes * sizeof(typename Ops::Element);
   const Index end = tables.whole_vectors * kBytes;
   const std::span rests = tables.columns;
   Addresses at[kRows];
+  typename Ops::Vector constants[kRows];
   typename Ops::Sum sums[kSums];
-  EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) at[r] = start + rows[r];
   EINLOOM_UNROLL for (int s = 0; s < kSums; ++s) sums[s] = Ops::start(nullptr);
+  EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
+    at[r] = work.at + rows[r];
+    if constexpr (!kRhsHasLanes) constants[r] = Ops::repeat(at[r].rhs);
+  }
 
   for (const Step step : tables.steps) {
+    // Where only some lanes count, both sides are cleared: zero times an infinity would be NaN.
+    const auto add = [&](int s, int r, Index i, auto... lanes) HWY_ATTR {
+      auto lhs = Ops::load(at[r].lhs + step.lhs + i);
+      auto rhs = kRhsHasLanes ? Ops::load(at[r].rhs + step.rhs + i) : constants[r];
+      ((lhs = Ops::keep(lhs, lanes), rhs = Ops::keep(rhs, lanes)), ...);
+      sums[s] = Ops::multiply_add(Ops::factor(lhs), rhs, sums[s]);
+    };
     Index i = 0;
     for (; i + kParts * kBytes <= end; i += kParts * kBytes) {
-      EINLOOM_UNROLL for (int s = 0; s < kSums; ++s) {
-        const Addresses& row = at[s % kRows];
-        const Index part = i + s / kRows * kBytes;
-        sums[s] = add_product<Ops>(row.lhs + step.lhs + part, row.rhs + step.rhs + part, sums[s]);
-      }
+      EINLOOM_UNROLL for (int s = 0; s < kSums; ++s) add(s, s % kRows, i + s / kRows * kBytes);
     }
-    if constexpr (kParts > 1) {
-      for (; i < end; i += kBytes) {
-        sums[1] = add_product<Ops>(at[0].lhs + step.lhs + i, at[0].rhs + step.rhs + i, sums[1]);
-      }
-    }
+    for (; kParts > 1 && i < end; i += kBytes) add(1, 0, i);
     if (rests.empty()) continue;
-    // Both sides are cleared: zero times an infinity in a lane that doesn't count would be NaN.
-    const Column& rest = rests[0];
-    EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
-      const auto lhs = Ops::keep(Ops::load(at[r].lhs + step.lhs + rest.offset[kLhs]), rest.lanes);
-      const auto rhs = Ops::keep(Ops::load(at[r].rhs + step.rhs + rest.offset[kRhs]), rest.lanes);
-      sums[r] = Ops::multiply_add(Ops::factor(lhs), rhs, sums[r]);
-    }
+    EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) add(r, r, rests[0].offset[kLhs], rests[0].lanes);
   }
 
   EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
     auto sum = Ops::finish(sums[r]);
     EINLOOM_UNROLL for (int s = r + kRows; s < kSums; s += kRows) sum = sum + Ops::finish(sums[s]);
-    ScalarArithmetic<typename Ops::Element>::store(Ops::total(sum), at[r].out, 1, accumulate);
+    ScalarArithmetic<typename Ops::Element>::store(Ops::total(sum), at[r].out, 1, work.accumulate);
   }
 }
 
-template <class Ops>
-void dot_kernel(const Tables& tables, Addresses at, bool accumulate) {
+template <class Ops, bool kRhsHasLanes>
+HWY_FLATTEN void dot_kernel(const Tables& tables, const Work& work) {
   const std::span rows = tables.rows;
   std::size_t r = 0;
   for (; r + kSums <= rows.size(); r += kSums) {
-    dot_rows<Ops, kSums>(tables, at, &rows[r], accumulate);
+    dot_rows<Ops, kSums, kRhsHasLanes>(tables, work, &rows[r]);
   }
-  for (; r < rows.size(); ++r) dot_rows<Ops, 1>(tables, at, &rows[r], accumulate);
+  for (; r < rows.size(); ++r) dot_rows<Ops, 1, kRhsHasLanes>(tables, work, &rows[r]);
 }
 
 template <class T>
-void scalar_kernel(const Tables& tables, Addresses at, bool accumulate) {
+void scalar_kernel(const Tables& tables, const Work& work) {
   const std::span steps = tables.steps;
   const Column only{};
   for (const Offsets& row : tables.rows) {
-    multiply_lanes<ScalarArithmetic<T>, 1>(steps, at + row, &only, accumulate);
+    multiply_lanes<ScalarArithmetic<T>, 1>(steps, work.at + row, &only, work.accumulate);
   }
 }
 
@@ -129,7 +127,8 @@ constexpr Kernels kKernels{.operand = dtype_of<T>(),
                            .cycles = Ops::kCycles,
                            .tile = tile_kernel<Ops>,
                            .lanewise = lanewise_kernel<Ops>,
-                           .dot = dot_kernel<Ops>,
+                           .dot = dot_kernel<Ops, true>,
+                           .scaled_sum = dot_kernel<Ops, false>,
                            .scalar = scalar_kernel<T>};
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "einloom/backend/cpu/contract/problem.h"
@@ -12,6 +13,7 @@ enum class Method : std::uint8_t {
   Tile,      // Along loops of rhs and out, against broadcast elements of lhs: a matrix product.
   Lanewise,  // Along loops of all three tensors: many small products side by side.
   Dot,       // Along summed loops.
+  Sum,       // As Dot, where rhs is the same all along them.
   Scalar,    // Not at all, for work too small to repay packing.
   Copy,      // There is no kernel: the packing does it all.
 };
@@ -35,10 +37,12 @@ struct Tables {
   std::vector<Offsets> rows;
   std::vector<Step> steps;
   std::vector<Column> columns;
-  /// For Dot, each step starts this many whole vectors. Any column is the part left over.
+  /// For Dot and Sum, each step starts this many whole vectors. Any column is the part left over.
   Index whole_vectors = 0;
   /// For Tile: whether to finish some columns in every row before starting on the next columns.
   bool columns_outermost = false;
+  /// For Tile: whether out is unlikely to be in cache.
+  bool prefetch_out = false;
 };
 
 struct Addresses {
@@ -47,8 +51,19 @@ struct Addresses {
   std::byte* out;
 };
 
-/// Adds to out if `accumulate`, and otherwise overwrites it.
-using Kernel = void (*)(const Tables&, Addresses, bool accumulate);
+/// Cache lines that the next box will need, which Tile asks for a few at a time while it computes.
+struct Lookahead {
+  const std::byte* start = nullptr;
+  std::span<const Index> offsets;
+};
+
+struct Work {
+  Addresses at;
+  bool accumulate = false;  // Whether to add to out, or to overwrite it.
+  std::array<Lookahead, 3> lookahead;
+};
+
+using Kernel = void (*)(const Tables&, const Work&);
 
 /// The kernels for one type on this processor.
 struct Kernels {
@@ -61,6 +76,7 @@ struct Kernels {
   Kernel tile;
   Kernel lanewise = nullptr;
   Kernel dot = nullptr;
+  Kernel scaled_sum = nullptr;
   Kernel scalar = nullptr;
 
   // Some instructions sum a `group` of narrow products in each lane. They serve only Tile, and read

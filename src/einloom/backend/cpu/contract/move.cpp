@@ -71,7 +71,7 @@ Move::Move(std::vector<MoveLoop> loops, Index element_bytes, Far far) {
     return loop.stride.from == run && loop.stride.to == run;
   };
   while (const auto loop = take(loops, extends_run)) run *= loop->extent;
-  if (!plan_transposition(loops)) plan_runs(std::move(loops));
+  if (!plan_transposition(loops) && !plan_interleaving(loops)) plan_runs(std::move(loops));
 }
 
 // A short run counts as one wide element.
@@ -94,6 +94,35 @@ bool Move::plan_transposition(std::vector<MoveLoop> loops) {
   tables_.destination_rows = source.rows_on(&FromTo::to);
   tables_.outer = offsets_of(loops);
   return true;
+}
+
+// A transposition with a side too short for a block, such as coordinates or colours.
+bool Move::plan_interleaving(const std::vector<MoveLoop>& loops) {
+  const Index width = tables_.run_bytes;
+  for (const bool in_source : {true, false}) {
+    const auto together = in_source ? &FromTo::from : &FromTo::to;
+    const auto apart = in_source ? &FromTo::to : &FromTo::from;
+    const auto across = std::ranges::find_if(
+        loops, [&](const MoveLoop& loop) { return loop.stride.*together == width; });
+    if (across == loops.end()) continue;
+    const MoveLoop rows = *across;
+    kernel_ = interleaving_kernel(width, rows.extent, in_source);
+    if (kernel_ == nullptr) continue;
+    std::vector<MoveLoop> rest = loops;
+    rest.erase(rest.begin() + (across - loops.begin()));
+    Index length = 1;
+    const auto extends_rows = [&](const MoveLoop& loop) {
+      return loop.stride.*apart == length * width &&
+             loop.stride.*together == length * width * rows.extent;
+    };
+    while (const auto loop = take(rest, extends_rows)) length *= loop->extent;
+    if (length < kInterleavedLength) continue;
+    tables_.row_length = length;
+    tables_.row_stride = rows.stride.*apart;
+    tables_.outer = offsets_of(rest);
+    return true;
+  }
+  return false;
 }
 
 void Move::plan_runs(std::vector<MoveLoop> loops) {

@@ -27,6 +27,9 @@ class Move {
   /// The least that a transposition moves at once along either side.
   static constexpr Index kBlockBytes = 16;
 
+  /// The shortest rows worth interleaving with vectors.
+  static constexpr Index kInterleavedLength = 16;
+
   struct Tables {
     std::vector<FromTo> outer;
     // Without a transposition: where each run of `run_bytes` contiguous bytes starts.
@@ -35,6 +38,9 @@ class Move {
     // With one: element j of source_rows[i] becomes element i of destination_rows[j].
     std::vector<Index> source_rows;
     std::vector<Index> destination_rows;
+    // For two or three interleaved rows: their length, and the bytes between them when apart.
+    Index row_length = 0;
+    Index row_stride = 0;
     Far far = Far::Source;
   };
   using Kernel = void (*)(const Tables&, const std::byte* from, std::byte* to);
@@ -45,6 +51,7 @@ class Move {
 
  private:
   bool plan_transposition(std::vector<MoveLoop> loops);
+  bool plan_interleaving(const std::vector<MoveLoop>& loops);
   void plan_runs(std::vector<MoveLoop> loops);
 
   Tables tables_;
@@ -54,5 +61,7 @@ class Move {
 Move::Kernel run_kernel(Index run_bytes);
 /// Null if there is none for elements of this width, or for so few source rows.
 Move::Kernel transposition_kernel(Index element_bytes, Index source_rows);
+/// Null if there is none for so many rows. The rows are interleaved on one side, and apart on the other.
+Move::Kernel interleaving_kernel(Index element_bytes, Index rows, bool in_source);
 
 }  // namespace einloom::cpu::contract

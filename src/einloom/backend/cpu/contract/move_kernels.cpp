@@ -38,6 +38,7 @@ void copy_runs(const Move::Tables& tables, const std::byte* source, std::byte* d
   const Index last = tables.run_bytes - kPiece;
   const std::span inner = tables.inner;
   for (const FromTo outer : tables.outer) {
+#pragma GCC unroll 2
     for (const FromTo run : inner) {
       const std::byte* from = source + outer.from + run.from;
       std::byte* to = destination + outer.to + run.to;
@@ -139,6 +140,37 @@ Move::Kernel transposition_of(Index source_rows) {
   return nullptr;
 }
 
+template <class T, int kRows, bool kInSource>
+void interleave(const Move::Tables& tables, const std::byte* source, std::byte* destination) {
+  const hn::CappedTag<T, Move::kInterleavedLength> d;
+  const Index last = tables.row_length - hn::MaxLanes(d);
+  const Index stride = tables.row_stride;
+  for (const FromTo outer : tables.outer) {
+    const auto* from = reinterpret_cast<const T*>(source + outer.from);
+    auto* to = reinterpret_cast<T*>(destination + outer.to);
+    for (Index next = 0; next < tables.row_length; next += hn::MaxLanes(d)) {
+      const Index i = std::min(next, last);
+      hn::Vec<decltype(d)> rows[kRows];
+      if constexpr (kInSource) {
+        if constexpr (kRows == 2) hn::LoadInterleaved2(d, from + 2 * i, rows[0], rows[1]);
+        if constexpr (kRows == 3) hn::LoadInterleaved3(d, from + 3 * i, rows[0], rows[1], rows[2]);
+        for (int r = 0; r < kRows; ++r) hn::StoreU(rows[r], d, reinterpret_cast<T*>(destination + outer.to + r * stride) + i);
+      } else {
+        for (int r = 0; r < kRows; ++r) rows[r] = hn::LoadU(d, reinterpret_cast<const T*>(source + outer.from + r * stride) + i);
+        if constexpr (kRows == 2) hn::StoreInterleaved2(rows[0], rows[1], d, to + 2 * i);
+        if constexpr (kRows == 3) hn::StoreInterleaved3(rows[0], rows[1], rows[2], d, to + 3 * i);
+      }
+    }
+  }
+}
+
+template <class T>
+Move::Kernel interleaving_of(Index rows, bool in_source) {
+  if (rows == 2) return in_source ? interleave<T, 2, true> : interleave<T, 2, false>;
+  if (rows == 3) return in_source ? interleave<T, 3, true> : interleave<T, 3, false>;
+  return nullptr;
+}
+
 #endif
 
 }  // namespace
@@ -155,6 +187,16 @@ Move::Kernel find_transposition([[maybe_unused]] Index width, [[maybe_unused]] I
   return nullptr;
 }
 
+Move::Kernel find_interleaving([[maybe_unused]] Index width, [[maybe_unused]] Index rows,
+                               [[maybe_unused]] bool in_source) {
+#if HWY_TARGET != HWY_SCALAR
+  if (width == 1) return interleaving_of<std::uint8_t>(rows, in_source);
+  if (width == 2) return interleaving_of<std::uint16_t>(rows, in_source);
+  if (width == 4) return interleaving_of<std::uint32_t>(rows, in_source);
+#endif
+  return nullptr;
+}
+
 }  // namespace einloom::cpu::contract::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -163,6 +205,7 @@ namespace einloom::cpu::contract {
 
 HWY_EXPORT(find_run_kernel);
 HWY_EXPORT(find_transposition);
+HWY_EXPORT(find_interleaving);
 
 Move::Kernel run_kernel(Index run_bytes) {
   return HWY_DYNAMIC_DISPATCH(find_run_kernel)(run_bytes);
@@ -170,6 +213,10 @@ Move::Kernel run_kernel(Index run_bytes) {
 
 Move::Kernel transposition_kernel(Index element_bytes, Index source_rows) {
   return HWY_DYNAMIC_DISPATCH(find_transposition)(element_bytes, source_rows);
+}
+
+Move::Kernel interleaving_kernel(Index element_bytes, Index rows, bool in_source) {
+  return HWY_DYNAMIC_DISPATCH(find_interleaving)(element_bytes, rows, in_source);
 }
 
 }  // namespace einloom::cpu::contract

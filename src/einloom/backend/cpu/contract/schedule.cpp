@@ -1,11 +1,14 @@
-// The search for boxes: start from the whole problem, and halve one axis at a time.
+// The search for boxes: start small, keep doubling the axis that saves most time, and then trade
+// one axis against another.
 
 #include "einloom/backend/cpu/contract/schedule.h"
 
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "einloom/backend/cpu/contract/cost.h"
@@ -17,49 +20,201 @@ namespace {
 // Each axis whose last box is smaller doubles the number of shapes that need tables.
 constexpr int kMaxRaggedAxes = 4;
 
+// Work as short as this gains nothing from threads or from smaller boxes.
+constexpr double kSingleBoxCycles = 12'000;
+
+// The effort of a search, at about 0.1 µs each. A count, so that every process chooses alike.
+constexpr int kEstimates = 300;
+
 bool is_ragged(const Axis& axis) { return axis.extent % axis.box != 0; }
 
-// A box about half as long, in whole tiles or vectors where that changes it little.
-Index halved(const Schedule& schedule, const Axis& axis) {
+// The box that cuts an axis into 2^level, in whole tiles or vectors where that changes it little.
+Index box_at(const Schedule& schedule, const Axis& axis, int level) {
   const Kernels& kernels = *schedule.kernels;
-  const Index even = divide_up(axis.extent, 2 * axis.box_count());
+  const Index even = ((axis.extent - 1) >> level) + 1;
   const Index lanes = axis.role == Role::Lane ? kernels.lanes : 1;
   const bool is_tile = schedule.method == Method::Tile;
   const Index tile = axis.role == Role::Lane  ? lanes * kernels.tile_columns
                      : axis.role == Role::Row ? (is_tile ? kernels.tile_rows : 4)
                                               : kernels.group;
-  Index box = even;
-  if (round_up(even, tile) - even <= even / 16) {
-    box = round_up(even, tile);
-  } else if (&axis == schedule.axes.data() && round_up(even, lanes) < axis.box) {
-    box = round_up(even, lanes);
-  }
-  box = std::min(box, axis.box - 1);
-  const auto ragged = std::ranges::count_if(schedule.axes, is_ragged);
-  return ragged < kMaxRaggedAxes || is_ragged(axis) || axis.extent % box == 0 ? box : 1;
+  if (level == 0) return axis.extent;
+  const bool is_first = &axis == schedule.axes.data() && lanes > 1;
+  const Index rounded = round_up(even, tile);
+  if (rounded - even <= even / 8) return std::min(axis.extent, rounded);
+  if (is_first) return std::min(axis.extent, round_up(even, lanes));
+  // Pairs or fours of the first axis may fill whole vectors.
+  const Index fill = lanes / std::gcd(lanes, schedule.axes[0].box);
+  if (fill > 1 && fill <= 4 && even > fill) return even / fill * fill;
+  return even > 2 && axis.extent % (even + 1) == 0 && axis.extent % even != 0 ? even + 1 : even;
 }
 
-// Halves the axis with the lowest score. Returns false if every score is infinite.
-template <class Score>
-bool halve_best(Schedule& schedule, const CostModel& model, Estimate& current, const Score& score) {
-  double lowest = std::numeric_limits<double>::infinity();
-  Axis* best_axis = nullptr;
-  Estimate best = current;
-  for (Axis& axis : schedule.axes) {
-    if (axis.box == 1) continue;
-    const Index before = std::exchange(axis.box, halved(schedule, axis));
-    const Estimate after = model.estimate();
-    axis.box = before;
-    if (const double value = score(after); value < lowest) {
-      lowest = value;
-      best_axis = &axis;
-      best = after;
+class BoxSearch {
+ public:
+  BoxSearch(Schedule& schedule, const Machine& machine)
+      : schedule_(schedule), model_(schedule, machine) {}
+
+  // Starts from a few tiles, and a cache line of each tensor. No smaller box is worth weighing.
+  void start() {
+    shrink_all();
+    for (const Side side : kSides) {
+      for (Axis& axis : schedule_.axes) {
+        if (std::abs(axis.stride[side]) == 1) grow_to(axis, 12);
+      }
+    }
+    const Index lanes = 3 * schedule_.kernels->lanes;
+    for (const auto& [role, size] : {std::pair(Role::Lane, lanes), {Role::Step, 12}, {Role::Row, 12}}) {
+      Index wanted = size;
+      for (const Axis& axis : schedule_.axes) wanted = axis.role == role ? divide_up(wanted, axis.box) : wanted;
+      for (Axis& axis : schedule_.axes) {
+        if (axis.role != role) continue;
+        const Index before = axis.box;
+        grow_to(axis, before * wanted);
+        wanted = divide_up(wanted * before, axis.box);
+      }
+    }
+    if (!accept(estimate())) {
+      shrink_all();
+      accept(estimate());
     }
   }
-  if (best_axis == nullptr) return false;
-  best_axis->box = halved(schedule, *best_axis);
-  current = best;
-  return true;
+
+  // Takes the boxes that the schedule has now, if they fit.
+  bool resume() { return accept(estimate()); }
+
+  // What doubling an axis saves seldom rises as others grow. So an old saving bounds the new one,
+  // and only the leader needs a fresh estimate, until no old saving is left.
+  void grow() {
+    struct Option {
+      Axis* axis;
+      double saving = std::numeric_limits<double>::infinity();
+      bool is_fresh = false;
+      Index box = 0;
+      Estimate estimate{};
+    };
+    std::vector<Option> options;
+    options.reserve(schedule_.axes.size());
+    for (Axis& axis : schedule_.axes) options.push_back({&axis});
+    while (!options.empty()) {
+      auto best = std::ranges::max_element(options, {}, &Option::saving);
+      if (best->saving <= 0) best = std::ranges::find(options, false, &Option::is_fresh);
+      if (best == options.end()) return;
+      Axis& axis = *best->axis;
+      if (best->is_fresh) {
+        axis.box = best->box;
+        accept(best->estimate);
+        for (Option& option : options) option.is_fresh = false;
+        continue;
+      }
+      // One doubling may lose by an awkward remainder where two would gain.
+      const Index before = axis.box;
+      *best = {&axis, 0, true};
+      for (int tries = 0; tries < 2 && best->saving <= 0 && axis.box < axis.extent; ++tries) {
+        best->box = axis.box = larger(axis);
+        best->estimate = estimate();
+        best->saving = saving_of(best->estimate);
+        if (!best->estimate.fits) break;
+      }
+      axis.box = before;
+    }
+  }
+
+  // Halves one axis, and maybe doubles another, if that saves time. Returns whether it did.
+  bool trade() {
+    for (Axis& loser : schedule_.axes) {
+      const Index before = std::exchange(loser.box, smaller(loser));
+      if (loser.box == before) continue;
+      if (accept_if_faster()) return true;
+      for (Axis& winner : schedule_.axes) {
+        if (&winner == &loser || winner.box == winner.extent) continue;
+        const Index winner_before = std::exchange(winner.box, larger(winner));
+        if (accept_if_faster()) return true;
+        winner.box = winner_before;
+      }
+      loser.box = before;
+    }
+    return false;
+  }
+
+  int estimates() const { return estimates_; }
+
+ private:
+  // Less than this share of the time isn't worth a larger box, which a busy cache would hold worse.
+  static constexpr double kWorthwhile = 0.002;
+
+  Estimate estimate() {
+    ++estimates_;
+    return model_.estimate();
+  }
+
+  double saving_of(const Estimate& other) const {
+    return other.fits ? schedule_.cycles * (1 - kWorthwhile) - other.cycles : 0;
+  }
+
+  bool accept(const Estimate& other) {
+    schedule_.cycles = other.fits ? other.cycles : std::numeric_limits<double>::infinity();
+    schedule_.parts = other.parts;
+    schedule_.is_parallel = other.is_parallel;
+    return other.fits;
+  }
+
+  bool accept_if_faster() {
+    const Estimate other = estimate();
+    return saving_of(other) > 0 && accept(other);
+  }
+
+  bool allows(const Axis& axis, Index box) const {
+    return axis.extent % box == 0 || is_ragged(axis) || std::ssize(schedule_.axes) <= kMaxRaggedAxes ||
+           std::ranges::count_if(schedule_.axes, is_ragged) < kMaxRaggedAxes;
+  }
+
+  static int level_of(const Axis& axis) {
+    return std::bit_width(static_cast<std::uint64_t>(axis.box_count() - 1));
+  }
+
+  Index larger(const Axis& axis) const {
+    for (int level = level_of(axis); level-- > 0;) {
+      const Index box = box_at(schedule_, axis, level);
+      if (box > axis.box && allows(axis, box)) return box;
+    }
+    return axis.extent;
+  }
+
+  Index smaller(const Axis& axis) const {
+    const Index box = box_at(schedule_, axis, level_of(axis) + 1);
+    return box < axis.box && allows(axis, box) ? box : axis.box;
+  }
+
+  void grow_to(Axis& axis, Index size) const {
+    while (axis.box < std::min(size, axis.extent)) axis.box = larger(axis);
+  }
+
+  void shrink_all() {
+    for (Axis& axis : schedule_.axes) axis.box = 1;
+  }
+
+  Schedule& schedule_;
+  CostModel model_;
+  int estimates_ = 0;
+};
+
+// Returns the number of estimates that it took.
+int fit_roughly(Schedule& schedule, const Machine& machine) {
+  BoxSearch search(schedule, machine);
+  if (search.resume() && schedule.cycles <= kSingleBoxCycles) return 1;
+  search.start();
+  search.grow();
+  return search.estimates();
+}
+
+void refine(Schedule& schedule, const Machine& machine) {
+  if (schedule.cycles <= kSingleBoxCycles) return;
+  BoxSearch search(schedule, machine);
+  while (search.estimates() < kEstimates / 2 && search.trade()) search.grow();
+}
+
+bool differ_only_in_packing(const Schedule& a, const Schedule& b) {
+  return a.method == b.method && a.kernels == b.kernels && a.swapped == b.swapped &&
+         std::ranges::equal(a.axes, b.axes, {}, &Axis::stride, &Axis::stride);
 }
 
 Index cache_size(int name, Index otherwise) {
@@ -77,41 +232,43 @@ Machine Machine::current() {
 }
 
 void fit(Schedule& schedule, const Machine& machine) {
-  constexpr double kNever = std::numeric_limits<double>::infinity();
-  const CostModel model(schedule, machine);
-  Estimate current = model.estimate();
-  const auto price_of_fitting = [&](const Estimate& after) {
-    // The small constant makes the larger gain win among steps that cost nothing.
-    const double price = std::max(0.0, after.serial_cycles / current.serial_cycles - 0.999) + 1e-6;
-    return price / std::max(1e-9, current.excess / after.excess - 1);
-  };
-  while (current.excess > 1 && halve_best(schedule, model, current, price_of_fitting)) {
-  }
-  const auto time_if_faster = [&](const Estimate& after) {
-    return after.cycles < current.cycles * 0.99 ? after.cycles : kNever;
-  };
-  while (halve_best(schedule, model, current, time_if_faster)) {
-  }
-  schedule.parts = current.parts;
-  schedule.is_parallel = current.is_parallel;
-  schedule.cycles = current.cycles;
+  fit_roughly(schedule, machine);
+  refine(schedule, machine);
 }
 
 Schedule best_schedule(const Problem& problem, const Machine& machine) {
   std::vector<Schedule> candidates = strategies(problem);
-  std::vector<std::pair<double, Schedule*>> by_bound;
-  by_bound.reserve(candidates.size());
+  std::vector<Schedule*> order;
+  order.reserve(candidates.size());
   for (Schedule& candidate : candidates) {
-    by_bound.emplace_back(CostModel(candidate, machine).lower_bound(), &candidate);
+    candidate.cycles = CostModel(candidate, machine).lower_bound();
+    order.push_back(&candidate);
   }
-  std::ranges::sort(by_bound);
-  Schedule* best = nullptr;
-  for (const auto& [bound, candidate] : by_bound) {
-    if (best != nullptr && bound >= best->cycles) break;
-    fit(*candidate, machine);
-    if (best == nullptr || candidate->cycles < best->cycles) best = candidate;
+  const auto is_faster = [](const Schedule* a, const Schedule* b) {
+    return std::pair(a->cycles, a) < std::pair(b->cycles, b);
+  };
+  std::ranges::sort(order, is_faster);
+
+  double best = std::numeric_limits<double>::infinity();
+  auto end = order.begin();
+  for (int spent = 0; end != order.end() && (*end)->cycles < best && spent < kEstimates; ++end) {
+    spent += fit_roughly(**end, machine);
+    best = std::min(best, (*end)->cycles);
   }
-  return std::move(*best);
+  std::sort(order.begin(), end, is_faster);
+  end = std::min(end, order.begin() + 2);
+  for (auto finalist = order.begin(); finalist != end; ++finalist) refine(**finalist, machine);
+  Schedule* winner = *std::min_element(order.begin(), end, is_faster);
+
+  // Boxes found for one way of packing may suit another better still.
+  const Schedule* const found = winner;
+  for (Schedule& other : candidates) {
+    if (&other == found || !differ_only_in_packing(other, *found)) continue;
+    other.axes = found->axes;
+    if (BoxSearch(other, machine).resume() && other.cycles < winner->cycles) winner = &other;
+  }
+  if (winner != found) refine(*winner, machine);
+  return std::move(*winner);
 }
 
 }  // namespace einloom::cpu::contract

@@ -16,6 +16,23 @@ struct Machine {
   int threads;
 
   static Machine current();
+
+  /// Whether a tensor of this size is unlikely to be in L2 when it is needed.
+  bool is_far(double bytes) const { return bytes > l2 / 2.0; }
+  /// Whether it is unlikely to be in any cache. Systems report the last level's size unreliably,
+  /// and other cores compete for it.
+  static bool is_uncached(double bytes) { return bytes > (12 << 20); }
+  /// Whether Tile should fetch a tensor's next box ahead. The processor does as well unaided when
+  /// it reads long runs, or from a cache.
+  static bool wants_lookahead(Side side, double bytes, double run_bytes) {
+    return is_uncached(bytes) && (side == kOut || run_bytes < 1024);
+  }
+  /// How much of a next box of this size to fetch: it shares L2 with the present one and with
+  /// buffers. A small share would not repay its table.
+  double lookahead_share(double bytes) const {
+    const double share = l2 / 6.0 / bytes;
+    return share >= 1 ? 1 : share >= 0.25 ? share : 0;
+  }
 };
 
 /// Which of a kernel's tables a loop goes into.
@@ -47,6 +64,7 @@ struct Schedule {
   bool is_parallel = false;
   double cycles = 0;
 
+  bool sums_across_lanes() const { return method == Method::Dot || method == Method::Sum; }
   /// Whether the kernel reads or writes whole vectors of this tensor.
   bool has_lanes(Side side) const;
   /// The type of a tensor's elements as the kernel sees them.

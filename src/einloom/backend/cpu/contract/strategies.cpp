@@ -10,7 +10,7 @@ namespace einloom::cpu::contract {
 namespace {
 
 Role role_of(const Loop& loop, Method method) {
-  if (loop.is_summed()) return method == Method::Dot ? Role::Lane : Role::Step;
+  if (loop.is_summed()) return method == Method::Dot || method == Method::Sum ? Role::Lane : Role::Step;
   const bool in_lhs = loop.stride[kLhs] != 0;
   const bool in_rhs = loop.stride[kRhs] != 0;
   if (method == Method::Tile) return !in_lhs ? Role::Lane : in_rhs ? Role::Batch : Role::Row;
@@ -63,11 +63,15 @@ class Enumerator {
     if (bytes[kRhs] > bytes[kLhs]) std::swap(by_size[1], by_size[2]);
     if (bytes[by_size[1]] > bytes[kOut]) std::swap(by_size[0], by_size[1]);
     if (bytes[by_size[2]] > bytes[by_size[1]]) std::swap(by_size[1], by_size[2]);
+    // A tile reads lhs an element at a time, so unless that is small, it gains most from order.
+    const bool follows_lhs = schedule.method == Method::Tile && bytes[kLhs] > bytes[kRhs] / 8;
     std::ranges::sort(schedule.axes, {}, [&](const Axis& axis) {
       // Unsigned, so that a stride of zero comes last.
       const auto rank = [&](Side side) { return std::uint64_t(std::abs(axis.stride[side])) - 1; };
-      return std::tuple(axis.role, axis.role == Role::Lane ? rank(leader) : 0, rank(by_size[0]),
-                        rank(by_size[1]), rank(by_size[2]));
+      const std::uint64_t first = axis.role == Role::Lane                   ? rank(leader)
+                                  : axis.role == Role::Step && follows_lhs ? rank(kLhs)
+                                                                            : 0;
+      return std::tuple(axis.role, first, rank(by_size[0]), rank(by_size[1]), rank(by_size[2]));
     });
   }
 
@@ -107,6 +111,7 @@ class Enumerator {
 
 bool Schedule::has_lanes(Side side) const {
   if (method == Method::Tile) return side != kLhs;
+  if (method == Method::Sum) return side == kLhs;
   return method == Method::Lanewise || (method == Method::Dot && side != kOut);
 }
 
@@ -155,7 +160,10 @@ std::vector<Schedule> strategies(const Problem& problem) {
     enumerator.add(Method::Tile, kernels, swapped);
     if (grouped != nullptr) enumerator.add(Method::Tile, *grouped, swapped);
   }
-  for (const Method method : {Method::Lanewise, Method::Dot, Method::Scalar}) {
+  const bool sums_rhs = std::ranges::any_of(
+      problem.loops, [](const Loop& loop) { return loop.is_summed() && loop.stride[kRhs] != 0; });
+  for (const Method method :
+       {Method::Lanewise, sums_rhs ? Method::Dot : Method::Sum, Method::Scalar}) {
     enumerator.add(method, kernels);
   }
   return enumerator.take();

@@ -22,14 +22,48 @@
 HWY_BEFORE_NAMESPACE();
 namespace einloom::cpu::contract::HWY_NAMESPACE {
 
+// Into L2, from where the processor's own prefetching is quick enough.
+HWY_INLINE void prefetch(const std::byte* address) { __builtin_prefetch(address, 0, 2); }
+
+// A tile asks for memory this often. Longer bursts would stall it until most had arrived.
+constexpr Index kStepsPerBurst = 32;
+
+// Spreads a lookahead evenly over the bursts of a box.
+class Prefetcher {
+ public:
+  Prefetcher(const std::array<Lookahead, 3>& lookahead, Index bursts) {
+    for (const Lookahead& lines : lookahead) {
+      if (lines.offsets.empty()) continue;
+      streams_[count_++] = lines;
+      share_ += divide_up(std::ssize(lines.offsets), bursts);
+    }
+  }
+
+  HWY_INLINE void burst() {
+    if (count_ == 0) return;
+    auto& [start, offsets] = streams_[count_ - 1];
+    const std::span now = offsets.first(std::min(share_, offsets.size()));
+    for (const Index offset : now) prefetch(start + offset);
+    offsets = offsets.subspan(now.size());
+    if (offsets.empty()) --count_;
+  }
+
+ private:
+  std::array<Lookahead, 3> streams_;
+  int count_ = 0;
+  std::size_t share_ = 0;
+};
+
 struct TileWork {
   std::span<const Step> steps;
   Addresses at;
   bool accumulate;
+  bool prefetch_out;
+  Prefetcher prefetcher;
 };
 
 template <class Ops, int kRows, int kColumns>
-void multiply_tile(const TileWork& work, const Offsets* rows, const Column* columns) {
+void multiply_tile(TileWork& work, const Offsets* rows, const Column* columns) {
   const std::byte* lhs[kRows];
   const std::byte* rhs[kColumns];
   typename Ops::Sum sums[kRows][kColumns];
@@ -39,18 +73,30 @@ void multiply_tile(const TileWork& work, const Offsets* rows, const Column* colu
     EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) sums[r][c] = Ops::start(rhs[c]);
   }
 
+  if (work.prefetch_out) {
+    EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
+      const std::byte* const row = work.at.out + rows[r][kOut];
+      EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) prefetch(row + columns[c].offset[kOut]);
+      prefetch(row + columns[kColumns - 1].offset[kOut] + sizeof(typename Ops::Vector) - 1);
+    }
+  }
+
   const Step* step = work.steps.data();
   const Step* const end = step + work.steps.size();
   do {
-    typename Ops::Vector values[kColumns];
-    EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) values[c] = Ops::load(rhs[c] + step->rhs);
-    EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
-      const auto factor = Ops::broadcast(lhs[r] + step->lhs);
-      EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) {
-        sums[r][c] = Ops::multiply_add(factor, values[c], sums[r][c]);
+    work.prefetcher.burst();
+    const Step* const pause = step + std::min(kStepsPerBurst, end - step);
+    do {
+      typename Ops::Vector values[kColumns];
+      EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) values[c] = Ops::load(rhs[c] + step->rhs);
+      EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
+        const auto factor = Ops::broadcast(lhs[r] + step->lhs);
+        EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) {
+          sums[r][c] = Ops::multiply_add(factor, values[c], sums[r][c]);
+        }
       }
-    }
-  } while (++step != end);
+    } while (++step != pause);
+  } while (step != end);
 
   // Copies, which the stores cannot alias.
   Index offsets[kColumns];
@@ -81,7 +127,7 @@ HWY_INLINE Index next_tile(Index left, Index most) {
 }
 
 template <class Ops>
-void tile_kernel(const Tables& tables, Addresses at, bool accumulate) {
+void tile_kernel(const Tables& tables, const Work& box) {
   constexpr int kRows = Ops::kTileRows;
   constexpr int kColumns = Ops::kTileColumns;
   static constexpr auto kTiles = tiles_of<Ops>(std::make_integer_sequence<int, kRows * kColumns>());
@@ -89,7 +135,11 @@ void tile_kernel(const Tables& tables, Addresses at, bool accumulate) {
   const Column* const columns = tables.columns.data();
   const Index row_count = std::ssize(tables.rows);
   const Index column_count = std::ssize(tables.columns);
-  TileWork work{tables.steps, at, accumulate};
+  const Addresses at = box.at;
+  const Index bursts = std::ssize(tables.batches) * divide_up(row_count, kRows) *
+                       divide_up(column_count, kColumns) *
+                       divide_up(std::ssize(tables.steps), kStepsPerBurst);
+  TileWork work{tables.steps, at, box.accumulate, tables.prefetch_out, {box.lookahead, bursts}};
   for (const Offsets& batch : tables.batches) {
     work.at = {at.lhs + batch[kLhs], at.rhs + batch[kRhs], at.out + batch[kOut]};
     for (Index begin = 0, end = 0; begin < column_count; begin = end) {

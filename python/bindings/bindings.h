@@ -9,6 +9,7 @@ namespace einloom::python {
 void bind_shapes(nanobind::module_& module);
 void bind_graph(nanobind::module_& module);
 void bind_einsum(nanobind::module_& module);
+void bind_tensor_einsum(nanobind::module_& module);
 void bind_files(nanobind::module_& module);
 void bind_elementwise(nanobind::module_& module);
 void bind_operations(nanobind::module_& module);

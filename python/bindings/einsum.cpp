@@ -1,6 +1,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include <limits>
+
 #include "array_caster.h"
 #include "bindings.h"
 #include "einsum_arguments.h"
@@ -33,7 +35,9 @@ class ReleaseGilUnlessTiny {
 nb::object einsum_arrays(const nb::args& arguments, nb::handle out, nb::handle dtype,
                          nb::handle order, nb::handle casting, nb::handle optimize,
                          nb::handle memory_limit) {
-  if (arguments.size() > 0 && is_tensor_list(arguments[0])) throw nb::next_overload();
+  if (has_tensor_operands(arguments) || (!arguments.empty() && is_tensor_list(arguments[0]))) {
+    throw nb::next_overload();
+  }
   const EinsumCall call(arguments);
   const std::vector<Array> operands = call.arrays();
   EinsumOptions options{.order = to_result_order(order), .casting = to_casting(casting)};
@@ -54,8 +58,10 @@ nb::object einsum_arrays(const nb::args& arguments, nb::handle out, nb::handle d
 EinsumPath plan_einsum(const nb::args& arguments, nb::handle dtype, nb::handle optimize,
                        nb::handle memory_limit) {
   const EinsumCall call(arguments);
-  const std::vector<Array> operands = call.arrays();
+  const bool of_tensors = has_tensor_operands(arguments);
+  const std::vector<Array> operands = of_tensors ? call.tensor_layouts() : call.arrays();
   EinsumOptions options{.casting = Casting::Unsafe};
+  if (of_tensors) options.memory_limit = std::numeric_limits<Index>::max();  // Never sliced.
   if (!dtype.is_none()) options.dtype = to_dtype(dtype);
   read_optimize(optimize, memory_limit, operands, options);
   const ReleaseGilUnlessTiny release(operands);
@@ -133,9 +139,7 @@ void bind_einsum_path(nb::module_& module) {
 }
 
 // Spelled once for the signatures below.
-#define EINLOOM_PARTIAL_SHAPE "collections.abc.Sequence[int | None]"
-#define EINLOOM_DOT_DIMENSIONS \
-  "collections.abc.Sequence[collections.abc.Sequence[collections.abc.Sequence[int]]]"
+#define EINLOOM_PY_PARTIAL_SHAPE "collections.abc.Sequence[int | None]"
 
 void bind_shape_inference(nb::module_& module) {
   module.def(
@@ -149,7 +153,7 @@ void bind_shape_inference(nb::module_& module) {
         return result ? nb::object(to_python(*result)) : nb::object(nb::none());
       },
       "equation"_a, "shapes"_a,
-      nb::sig("def einsum_shape(equation: str, *shapes: " EINLOOM_PARTIAL_SHAPE
+      nb::sig("def einsum_shape(equation: str, *shapes: " EINLOOM_PY_PARTIAL_SHAPE
               " | None) -> tuple[int | None, ...] | None"),
       "The shape of an einsum's result. None is an unknown size, or a shape of unknown rank.");
   module.def(
@@ -159,9 +163,9 @@ void bind_shape_inference(nb::module_& module) {
                                            to_dot_dimensions(dimension_numbers)));
       },
       "lhs_shape"_a, "rhs_shape"_a, "dimension_numbers"_a,
-      nb::sig("def dot_general_shape(lhs_shape: " EINLOOM_PARTIAL_SHAPE
-              ", rhs_shape: " EINLOOM_PARTIAL_SHAPE ", dimension_numbers: " EINLOOM_DOT_DIMENSIONS
-              ") -> tuple[int | None, ...]"),
+      nb::sig("def dot_general_shape(lhs_shape: " EINLOOM_PY_PARTIAL_SHAPE
+              ", rhs_shape: " EINLOOM_PY_PARTIAL_SHAPE
+              ", dimension_numbers: " EINLOOM_PY_DOT_DIMENSIONS ") -> tuple[int | None, ...]"),
       "The shape of a dot_general's result. None is an unknown size.");
 }
 
@@ -190,15 +194,16 @@ or a path to follow. Intermediates are sliced to fit in `memory_limit` bytes.)")
       "dot_general",
       [](nb::handle lhs, nb::handle rhs, nb::handle dimension_numbers, nb::handle precision,
          nb::handle preferred_element_type) {
+        if (!is_numpy_array(lhs) && nb::isinstance<Tensor>(lhs) && nb::isinstance<Tensor>(rhs)) {
+          throw nb::next_overload();
+        }
         return dot_arrays({to_array(lhs), to_array(rhs)}, to_dot_dimensions(dimension_numbers),
                           to_dot_options(precision, preferred_element_type));
       },
       "lhs"_a, "rhs"_a, "dimension_numbers"_a, "precision"_a = nb::none(),
       "preferred_element_type"_a = nb::none(),
-      nb::sig("def dot_general(lhs: numpy.typing.ArrayLike, rhs: numpy.typing.ArrayLike, "
-              "dimension_numbers: " EINLOOM_DOT_DIMENSIONS
-              ", precision: str | collections.abc.Sequence[str | None] | None = None, "
-              "preferred_element_type: numpy.typing.DTypeLike | None = None) -> "
+      nb::sig("def dot_general(lhs: numpy.typing.ArrayLike, rhs: "
+              "numpy.typing.ArrayLike, " EINLOOM_PY_DOT_ARGUMENTS ") -> "
               "numpy.typing.NDArray[typing.Any]"),
       R"(A batched product over ((lhs_contracting, rhs_contracting), (lhs_batch, rhs_batch)).
 

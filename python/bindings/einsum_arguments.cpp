@@ -88,6 +88,13 @@ bool is_thorough(std::string_view name) {
 
 }  // namespace
 
+bool has_tensor_operands(const nb::args& arguments) {
+  if (arguments.size() < 2) return false;
+  const nb::handle first = arguments[0];
+  const nb::handle operand = is_text(first) || PyBytes_Check(first.ptr()) ? arguments[1] : first;
+  return !is_numpy_array(operand) && nb::isinstance<Tensor>(operand);
+}
+
 EinsumCall::EinsumCall(const nb::args& arguments)
     : arguments_(arguments), operand_count_(arguments.size() - 1) {
   if (arguments.size() < 2) {
@@ -116,6 +123,26 @@ std::vector<Array> EinsumCall::arrays() const {
   arrays.reserve(operand_count_);
   for (std::size_t i = 0; i < operand_count_; ++i) arrays.push_back(to_array(operand(i)));
   return arrays;
+}
+
+std::vector<Tensor> EinsumCall::tensors() const {
+  std::vector<Tensor> tensors;
+  for (std::size_t i = 0; i < operand_count_; ++i) {
+    if (!nb::isinstance<Tensor>(operand(i))) {
+      fail_type("einsum: beside a tensor, each operand must be one (see import_array)", operand(i));
+    }
+    tensors.push_back(nb::cast<Tensor>(operand(i)));
+  }
+  return tensors;
+}
+
+std::vector<Array> EinsumCall::tensor_layouts() const {
+  std::vector<Array> layouts;
+  for (const Tensor& tensor : tensors()) {
+    const Extents shape = tensor.shape().to_integer_list();
+    layouts.emplace_back(tensor.dtype(), shape, row_major_strides(shape), nullptr);
+  }
+  return layouts;
 }
 
 ResultOrder to_result_order(nb::handle order) {

@@ -7,9 +7,21 @@
 #include <string>
 #include <vector>
 
+#include "einloom/ir/tensor.h"
 #include "einloom/runtime/array_einsum.h"
 
+// Pieces of signatures.
+#define EINLOOM_PY_DOT_DIMENSIONS \
+  "collections.abc.Sequence[collections.abc.Sequence[collections.abc.Sequence[int]]]"
+#define EINLOOM_PY_DOT_ARGUMENTS                                            \
+  "dimension_numbers: " EINLOOM_PY_DOT_DIMENSIONS                           \
+  ", precision: str | collections.abc.Sequence[str | None] | None = None, " \
+  "preferred_element_type: numpy.typing.DTypeLike | None = None"
+
 namespace einloom::python {
+
+/// Whether the first operand of an einsum call, in either form, is a graph tensor.
+bool has_tensor_operands(const nanobind::args& arguments);
 
 /// An equation and its operands, from either `equation, a, b` or `a, labels, b, labels[, labels]`.
 class EinsumCall {
@@ -17,11 +29,14 @@ class EinsumCall {
   explicit EinsumCall(const nanobind::args& arguments);
 
   std::string_view equation() const { return spelled_.empty() ? given_ : spelled_; }
-  std::size_t operand_count() const { return operand_count_; }
-  nanobind::handle operand(std::size_t i) const { return arguments_[first_ + i * step_]; }
   std::vector<Array> arrays() const;
+  std::vector<Tensor> tensors() const;
+  /// Arrays without elements that have the tensors' types and shapes: enough for planning.
+  std::vector<Array> tensor_layouts() const;
 
  private:
+  nanobind::handle operand(std::size_t i) const { return arguments_[first_ + i * step_]; }
+
   const nanobind::args& arguments_;
   std::string_view given_;
   std::string spelled_;

@@ -28,6 +28,7 @@ NB_MODULE(_core, module) {
   einloom::python::bind_shapes(module);
   einloom::python::bind_graph(module);
   einloom::python::bind_einsum(module);
+  einloom::python::bind_tensor_einsum(module);
   einloom::python::bind_files(module);
   einloom::python::bind_elementwise(module);
   einloom::python::bind_operations(module);

@@ -15,6 +15,7 @@
 #include "einloom/ops/reductions.h"
 #include "einloom/ops/reshape.h"
 #include "einloom/ops/slicing.h"
+#include "einloom/ops/tensor_einsum.h"
 #include "einloom/ops/variables.h"
 #include "einloom/prim/view.h"
 #include "einloom/runtime/array_einsum.h"

@@ -1,7 +1,5 @@
 """The meaning of einsum on arrays: the table of cases, random networks, and known pitfalls."""
 
-import string
-
 import numpy as np
 import pytest
 from einsum_cases import (
@@ -12,6 +10,7 @@ from einsum_cases import (
     case_id,
     naive_einsum,
     random_array,
+    random_case,
 )
 
 import einloom as el
@@ -103,27 +102,6 @@ def with_random_strides(rng, array):
     if array.ndim and rng.random() < 0.1:
         return np.broadcast_to(view.take([0], rng.integers(array.ndim)), array.shape)
     return view
-
-
-def random_case(rng):
-    letters = rng.choice(list(string.ascii_letters), rng.integers(1, 7), replace=False)
-    sizes = {x: int(rng.choice([1, 2, 3, 4, 5, 7, 17, 33])) for x in letters}
-    while np.prod(list(sizes.values())) > 1500:
-        sizes[max(sizes, key=sizes.get)] //= 2
-    batch = tuple(rng.integers(1, 4, rng.choice([0, 0, 0, 1, 2])))
-    terms, shapes = [], []
-    for _ in range(rng.choice([1, 2, 2, 2, 3, 4, 6])):
-        term = list(rng.choice(letters, rng.integers(min(len(letters), 4) + 1), rng.random() < 0.2))
-        own = {x: 1 if rng.random() < 0.05 else sizes[x] for x in term}
-        cut = rng.integers(len(term) + 1)
-        covered = [1 if rng.random() < 0.3 else n for n in batch[rng.integers(len(batch) + 1) :]]
-        shapes.append((*map(own.get, term[:cut]), *covered, *map(own.get, term[cut:])))
-        terms.append("".join([*term[:cut], "..." * bool(batch), *term[cut:]]))
-    used = sorted(set("".join(terms)) - {"."})
-    output = list(rng.permutation(used)[: rng.integers(len(used) + 1)])
-    output += output[:1] * (rng.random() < 0.1)
-    output.insert(rng.integers(len(output) + 1), "..." * bool(batch))
-    return ",".join(terms) + "->" + "".join(output), shapes
 
 
 @pytest.mark.parametrize("seed", range(10))

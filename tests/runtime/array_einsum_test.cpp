@@ -1,10 +1,8 @@
 // What only C++ can reach. tests/python has the tables of cases and the property tests.
 
-#include "einloom/runtime/array_einsum.h"
-
 #include <gtest/gtest.h>
 
-#include "einloom/base/error.h"
+#include "einloom/einloom.h"
 #include "einloom/runtime/array_copy.h"
 
 namespace einloom {
@@ -25,6 +23,15 @@ TEST(ArrayEinsum, ContractsArrays) {
   EXPECT_EQ(m.to_vector<float>(), square);
   EXPECT_THROW(einsum("", std::vector<Array>{}), ValueError);
   EXPECT_THROW(einsum("ij", {m}, {.memory_limit = -1}), ValueError);
+}
+
+TEST(TensorEinsum, HasTheSameSpelling) {
+  const Graph graph;
+  const Tensor m = import_array(Mesh(graph, "mesh"), matrix(), "a:2,b:2");
+  const Tensor dot = dot_general(m, m, {.lhs_contracting = {1}, .rhs_contracting = {0}});
+  for (const Array& square : Runtime(graph).run({einsum("ij,jk->ik", {m, m}), dot})) {
+    EXPECT_EQ(square.to_vector<float>(), (Values{7, 10, 15, 22}));
+  }
 }
 
 TEST(ArrayEinsum, IntermediatesFollowTheirReader) {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "einloom/base/fail.h"
-#include "einloom/ops/network.h"
+#include "einloom/ops/einsum/types.h"
 #include "einloom/prim/contract.h"
 #include "einloom/prim/map.h"
 #include "einloom/prim/reduce.h"
@@ -89,12 +89,13 @@ Tensor einsum(const std::vector<Tensor>& xs, const std::optional<DimensionRefs>&
            to_string(shape));
     }
   }
-  DType dtype = xs[0].dtype();
-  for (const Tensor& x : xs) dtype = promote(dtype, x.dtype());
-  return contract_network(xs, shape, dtype);
+  std::vector<DType> dtypes(xs.size());
+  std::ranges::transform(xs, dtypes.begin(), &Tensor::dtype);
+  return contract_network(xs, shape, einsum_types(dtypes).result);
 }
 
-Tensor contract_network(const std::vector<Tensor>& xs, const Shape& shape, DType dtype) {
+Tensor contract_network(const std::vector<Tensor>& xs, const Shape& shape, DType dtype,
+                        const OrderOptions& order) {
   const DimensionLabels labels(xs);
   Network network{.sizes = labels.sizes(), .output = labels.labels_of(shape)};
   for (const Tensor& x : xs) network.operands.push_back(labels.labels_of(x.shape()));
@@ -108,7 +109,7 @@ Tensor contract_network(const std::vector<Tensor>& xs, const Shape& shape, DType
                          ? prim::contract(lhs, values[*step.rhs], result, result_type, accumulator)
                          : cast(prim::reduce(cast(lhs, accumulator), result), result_type));
   };
-  const std::vector<ContractionStep> steps = order_contractions(network);
+  const std::vector<ContractionStep> steps = order_contractions(network, order);
   {
     const InternalScope scope(xs[0].graph());
     for (std::size_t i = 0; i + 1 < steps.size(); ++i) add_step(steps[i], accumulator);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "einloom/ir/tensor.h"
+#include "einloom/ops/einsum/order.h"
 
 namespace einloom {
 
@@ -20,6 +21,7 @@ inline Tensor matmul(const Tensor& a, const Tensor& b,
 }
 
 /// The product of `xs` summed to `shape`, in the cheapest order found, and rounded once to `dtype`.
-Tensor contract_network(const std::vector<Tensor>& xs, const Shape& shape, DType dtype);
+Tensor contract_network(const std::vector<Tensor>& xs, const Shape& shape, DType dtype,
+                        const OrderOptions& order = {});
 
 }  // namespace einloom

@@ -16,5 +16,6 @@ void bind_operations(nanobind::module_& module);
 void bind_variables(nanobind::module_& module);
 void bind_nn(nanobind::module_& module);
 void bind_runtime(nanobind::module_& module);
+void bind_control(nanobind::module_& module);
 
 }  // namespace einloom::python

@@ -35,4 +35,5 @@ NB_MODULE(_core, module) {
   einloom::python::bind_variables(module);
   einloom::python::bind_nn(module);
   einloom::python::bind_runtime(module);
+  einloom::python::bind_control(module);
 }

@@ -40,9 +40,15 @@ std::string GraphData::name_of(ValueId value) const {
 }
 
 std::vector<int> GraphData::live_nodes(const std::vector<ValueId>& roots) const {
+  return live_nodes(roots, [](ValueId /*value*/) { return false; });
+}
+
+std::vector<int> GraphData::live_nodes(const std::vector<ValueId>& roots,
+                                       FunctionRef<bool(ValueId)> is_given) const {
   // A max-heap visits only the live nodes, each after all of its users.
   std::vector<int> pending;
   const auto push = [&](ValueId value) {
+    if (is_given(value)) return;
     pending.push_back(values[value].node);
     std::ranges::push_heap(pending);
   };

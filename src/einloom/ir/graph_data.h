@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "einloom/base/dtype.h"
+#include "einloom/base/function_ref.h"
 #include "einloom/base/shape.h"
 #include "einloom/ir/signature.h"
 
@@ -68,6 +69,9 @@ struct GraphData {
   std::string name_of(ValueId value) const;
   /// The indices, in order, of the nodes that `roots` depend on.
   std::vector<int> live_nodes(const std::vector<ValueId>& roots) const;
+  /// The same, without going past the values that are given.
+  std::vector<int> live_nodes(const std::vector<ValueId>& roots,
+                              FunctionRef<bool(ValueId)> is_given) const;
 };
 
 /// One line per node, with its signature.

@@ -40,17 +40,26 @@ std::vector<Tensor> add_node(const Mesh& mesh, std::shared_ptr<const Primitive> 
   for (const ResultType& result : results) result.shape.size();
 
   std::vector<Tensor> tensors;
-  for (auto& [dtype, shape] : results) {
+  for (auto& [dtype, shape, own_mesh] : results) {
     node.results.push_back(static_cast<ValueId>(graph.values.size()));
     tensors.emplace_back(mesh.graph(), node.results.back());
     graph.values.push_back({.dtype = dtype,
                             .shape = std::move(shape),
-                            .mesh = mesh.id(),
+                            .mesh = own_mesh.value_or(mesh.id()),
                             .node = static_cast<int>(graph.nodes.size()),
                             .internal = graph.internal_depth > 0});
   }
   graph.nodes.push_back(std::move(node));
   return tensors;
+}
+
+std::vector<Tensor> add_opaque_node(const Mesh& mesh, std::shared_ptr<const Primitive> primitive,
+                                    const std::vector<Tensor>& operands,
+                                    std::vector<ResultType> results) {
+  Signature signature;
+  signature.operands.resize(operands.size());
+  signature.results.resize(results.size());
+  return add_node(mesh, std::move(primitive), operands, std::move(results), std::move(signature));
 }
 
 }  // namespace einloom

@@ -54,11 +54,17 @@ class Primitive {
 struct ResultType {
   DType dtype;
   Shape shape;
+  std::optional<int> mesh;  ///< If it isn't the node's.
 };
 
 /// Appends a node, and returns its results.
 std::vector<Tensor> add_node(const Mesh& mesh, std::shared_ptr<const Primitive> primitive,
                              const std::vector<Tensor>& operands, std::vector<ResultType> results,
                              Signature signature);
+
+/// Appends a node that has no factors, because the planner knows its primitive.
+std::vector<Tensor> add_opaque_node(const Mesh& mesh, std::shared_ptr<const Primitive> primitive,
+                                    const std::vector<Tensor>& operands,
+                                    std::vector<ResultType> results);
 
 }  // namespace einloom

@@ -17,6 +17,7 @@ class Forwarder {
       : program_(program), uses_(program.buffers.size()), is_removed_(program.instructions.size()) {
     for (int index = 0; index < std::ssize(program.instructions); ++index) {
       Instruction& instruction = program.instructions[index];
+      if (may_stop_the_call(instruction)) last_stop_ = index;
       for (Access& input : instruction.inputs)
         uses_[input.buffer].push_back({index, &input, false});
       for (Access& output : instruction.outputs)
@@ -60,6 +61,16 @@ class Forwarder {
     }
   }
 
+  bool stays_dense(int source, const Access& moved) const {
+    const Extents& shape = program_.buffers[source].shape;
+    const Extents before = row_major_strides(shape);
+    const Extents after = to_strides(program_, {.extents = shape}, moved).strides;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] > 1 && before[axis] != after[axis]) return false;
+    }
+    return true;
+  }
+
   bool can_share(int copy, int source, int target, const IndexMap& to_target) const {
     const Use* first_write = nullptr;
     int write_count = 0;
@@ -67,6 +78,8 @@ class Forwarder {
     for (const Use& use : uses_[source]) {
       if (is_removed_[use.instruction]) continue;
       last_use = std::max(last_use, use.instruction);
+      const bool is_lent = std::holds_alternative<LoopCall>(program_.instructions[use.instruction].operation);
+      if (is_lent && !stays_dense(source, {target, to_target})) return false;
       if (!use.writes) continue;
       if (use.instruction > copy) return false;
       if (first_write == nullptr || use.instruction < first_write->instruction) first_write = &use;
@@ -77,6 +90,8 @@ class Forwarder {
 
     // The target's old elements must be dead, and its new ones must last.
     const int start = first_write->instruction;
+    // A call that ends early must leave the variables as they were.
+    if (program_.buffers[target].slot != Buffer::kArena && start <= last_stop_) return false;
     for (const Use& use : uses_[target]) {
       if (is_removed_[use.instruction] || use.instruction == copy) continue;
       const bool is_early = use.instruction > start && use.instruction < copy;
@@ -95,6 +110,7 @@ class Forwarder {
   Program& program_;
   std::vector<std::vector<Use>> uses_;  // By buffer.
   std::vector<bool> is_removed_;
+  int last_stop_ = -1;
 };
 
 }  // namespace

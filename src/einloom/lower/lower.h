@@ -41,11 +41,8 @@ struct Lowered {
   std::vector<Slot> slots;  ///< The outputs come in their order.
 };
 
-/// The program of all the processors in this process, one instruction per node and shard.
-/// Processors that would compute the same box share it.
-Lowered partition(const GraphData& graph, const Topology& topology, const Request& request);
-
-/// Partitions, fuses and forwards copies if `optimize` is set, and plans the arena.
+/// The program of all the processors in this process. Those that would compute the same box share
+/// it. Without `optimize`, each node and shard keeps its own instruction and buffer.
 Lowered lower(const GraphData& graph, const Topology& topology, const Request& request,
               bool optimize = true);
 

@@ -4,6 +4,9 @@
 
 namespace einloom {
 
+/// Runs the passes below in their order; only the last if `optimize` is false.
+void finish_program(Program& program, bool optimize);
+
 /// Drops the instructions, outputs and steps whose values reach no block but the arena.
 void remove_dead_code(Program& program);
 

@@ -1,7 +1,38 @@
 #include "einloom/program/host_backend.h"
 
+#include "einloom/program/host_callback.h"
+
 namespace einloom {
 namespace {
+
+HostKernel loop_kernel(const HostBackend& backend, const LoopCall& call) {
+  const std::shared_ptr<Executable> body = backend.compile(*call.body);
+  return [body, call, slots = std::vector<void*>(call.slots.size())](Pointers inputs,
+                                                                     Pointers outputs) mutable {
+    for (Index step = 0; !call.trip_count || step < *call.trip_count; ++step) {
+      const Index entry = call.reverse ? call.trip_count.value_or(0) - 1 - step : step;
+      for (std::size_t i = 0; i < slots.size(); ++i) {
+        const auto [is_output, access, bytes] = call.slots[i];
+        slots[i] = static_cast<std::byte*>((is_output ? outputs : inputs)[access]) + entry * bytes;
+      }
+      if (!call.trip_count && !*static_cast<const bool*>(slots[call.condition_slot])) return;
+      body->run(slots);
+    }
+  };
+}
+
+HostKernel make_kernel(const HostBackend& backend, const Program& program,
+                       const Instruction& instruction, std::vector<StridedAccess> inputs,
+                       std::vector<StridedAccess> outputs) {
+  if (const auto* loop = std::get_if<LoopCall>(&instruction.operation)) {
+    return loop_kernel(backend, *loop);
+  }
+  const auto* call = std::get_if<KernelCall>(&instruction.operation);
+  if (call == nullptr) return backend.kernel_for(bind_strides(program, instruction));
+  const BoundCall bound{*call, instruction.extents, std::move(inputs), std::move(outputs)};
+  if (bound.as<prim::Callback>() != nullptr) return callback_kernel(bound, backend);
+  return backend.kernel_for(bound);
+}
 
 class HostExecutable final : public Executable {
  public:
@@ -19,11 +50,7 @@ class HostExecutable final : public Executable {
       };
       std::vector<StridedAccess> inputs = bind(instruction.inputs);
       std::vector<StridedAccess> outputs = bind(instruction.outputs);
-      const auto* call = std::get_if<KernelCall>(&instruction.operation);
-      steps_.push_back({call != nullptr
-                            ? backend.kernel_for({*call, instruction.extents, std::move(inputs),
-                                                  std::move(outputs)})
-                            : backend.kernel_for(bind_strides(program, instruction)),
+      steps_.push_back({make_kernel(backend, program, instruction, std::move(inputs), std::move(outputs)),
                         instruction.inputs.size(), instruction.outputs.size()});
     }
     pointers_.resize(addresses_.size());

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "einloom/base/memory.h"
+#include "einloom/prim/callback.h"
 #include "einloom/prim/scalar_table.h"
 
 namespace einloom {
@@ -11,6 +12,9 @@ namespace {
 std::string describe(const Instruction& instruction) {
   if (const auto* call = std::get_if<KernelCall>(&instruction.operation)) {
     return std::string(call->primitive->name());
+  }
+  if (const auto* call = std::get_if<LoopCall>(&instruction.operation)) {
+    return "repeat {\n" + to_string(*call->body) + "}";
   }
   const auto& loop = std::get<FusedLoop>(instruction.operation);
   std::vector<std::string_view> names;
@@ -32,6 +36,12 @@ std::string describe(const std::vector<Access>& accesses) {
 }  // namespace
 
 Index Buffer::bytes() const { return byte_count(dtype, shape); }
+
+bool may_stop_the_call(const Instruction& instruction) {
+  const auto* call = std::get_if<KernelCall>(&instruction.operation);
+  return std::holds_alternative<LoopCall>(instruction.operation) ||
+         (call != nullptr && dynamic_cast<const prim::Callback*>(call->primitive.get()) != nullptr);
+}
 
 StridedAccess to_strides(const Program& program, const Instruction& instruction,
                          const Access& access) {

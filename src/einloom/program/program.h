@@ -41,9 +41,27 @@ struct KernelCall {
   DType accumulator;
 };
 
+struct Program;
+
+/// Runs another program many times. Each access of the instruction is to the start of a buffer,
+/// whose elements the body expects in C order.
+struct LoopCall {
+  /// What one of the body's slots, its arena included, is bound to.
+  struct Slot {
+    bool is_output;
+    int access;
+    Index step;  ///< The bytes by which it moves from one step to the next.
+  };
+  std::shared_ptr<const Program> body;
+  std::vector<Slot> slots;
+  std::optional<Index> trip_count;
+  bool reverse = false;
+  int condition_slot = 0;  ///< Without a trip count: it holds a bool, which is read before each step.
+};
+
 struct Instruction {
   /// A FusedLoop here lacks its extents and the strides of its loads and outputs: see bind_strides.
-  std::variant<FusedLoop, KernelCall> operation;
+  std::variant<FusedLoop, KernelCall, LoopCall> operation;
   Extents extents;  ///< None is zero.
   std::vector<Access> inputs;
   std::vector<Access> outputs;
@@ -55,6 +73,9 @@ struct Program {
   std::vector<Instruction> instructions;
   Index arena_bytes = 0;
 };
+
+/// Whether it may throw, or run for so long that it must be open to interruption.
+bool may_stop_the_call(const Instruction& instruction);
 
 /// An access as a kernel sees it. Both numbers count elements.
 struct StridedAccess {

@@ -68,6 +68,16 @@ Placement place_by_rules(const Grid& grid, const Shape& shape) {
   return place(grid, splits, identity_map(shape.ndims()), shape);
 }
 
+Placement place_in_storage(const Grid& grid, const Shape& shape) {
+  Placement placement = place_by_rules(grid, shape);
+  const auto length = [&](const AxisPlacement& axis) { return axis.size / grid.count(axis.splits[0].axes); };
+  for (const int mesh_axis : grid.storage_axes()) {
+    if (shape.ndims() == 0 || grid.count({mesh_axis}) == 1 || overlap(placement.mesh_axes(), {mesh_axis})) continue;
+    std::ranges::max_element(placement.axes, {}, length)->splits[0].axes.push_back(mesh_axis);
+  }
+  return placement;
+}
+
 Placement place_whole(const Grid& grid, const Shape& shape) {
   std::vector<Split> splits;
   for (const Dimension& dim : shape) splits.push_back({dim.size});

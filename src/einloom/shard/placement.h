@@ -52,6 +52,8 @@ Placement place(const Grid& grid, const std::vector<Split>& factors, const Index
                 const Shape& shape);
 /// The placement that the layout rules give.
 Placement place_by_rules(const Grid& grid, const Shape& shape);
+/// As place_by_rules, and also split over the grid's storage axes, along the longest dimension.
+Placement place_in_storage(const Grid& grid, const Shape& shape);
 /// Every processor has all of it.
 Placement place_whole(const Grid& grid, const Shape& shape);
 

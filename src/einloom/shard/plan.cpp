@@ -1,10 +1,14 @@
 #include "einloom/shard/plan.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 #include "einloom/base/fail.h"
+#include "einloom/prim/alias.h"
 #include "einloom/prim/input.h"
+#include "einloom/prim/loop.h"
+#include "einloom/prim/map.h"
 #include "einloom/prim/view.h"
 
 namespace einloom {
@@ -47,17 +51,10 @@ class Planner {
   Planner(const GraphData& graph, const Topology& topology) : graph_(graph), topology_(topology) {}
 
   Plan run(const Request& request) && {
-    const std::vector<ValueId> roots = request.roots();
-    const std::vector<int> nodes = graph_.live_nodes(roots);
-    for (const ValueId root : roots) ++values_[root].uses;
-    for (const int node : nodes) {
-      for (const ValueId operand : graph_.nodes[node].operands) ++values_[operand].uses;
-    }
-    for (const int node : nodes) plan_node(node);
+    for (const ValueId output : request.outputs) values_[output].is_only_stored = false;
+    plan_nodes(request.roots());
     for (const ValueId output : request.outputs) {
-      const Grid& own = grid_of(graph_, topology_, output);
-      const Grid& grid = own.size() == topology_.world().size() ? own : topology_.world();
-      plan_.outputs.push_back(obtain(output, place_whole(grid, shape_of(output)), {}));
+      plan_.outputs.push_back(obtain(output, everywhere(output), {}));
     }
     for (const auto [variable, value] : request.updates) {
       expect_legal(graph_.variables[variable].value);
@@ -70,7 +67,118 @@ class Planner {
   struct ValueState {
     int uses = 0;
     std::vector<int> holdings;  // The first has every element, and the others are made from it.
+    bool is_only_stored = true;  // Only elementwise steps towards updates use it.
   };
+  using Placed = std::vector<std::pair<ValueId, Placement>>;
+
+  Plan run_body(const Placed& parameters, const Placed& targets, int loop) && {
+    for (const auto& [value, placement] : parameters) {
+      plan_.parameters.push_back(hold(value, graph_.values[value].dtype, placement));
+      values_[value].holdings = {plan_.parameters.back()};
+    }
+    std::vector<ValueId> roots;
+    for (const auto& [value, placement] : targets) {
+      roots.push_back(value);
+      values_[value].is_only_stored = false;
+    }
+    plan_nodes(roots);
+    for (const auto& [value, need] : targets) plan_.outputs.push_back(obtain(value, need, loop));
+    return std::move(plan_);
+  }
+
+  void plan_nodes(const std::vector<ValueId>& roots) {
+    const std::vector<int> nodes =
+        graph_.live_nodes(roots, [&](ValueId value) { return !values_[value].holdings.empty(); });
+    for (const ValueId root : roots) ++values_[root].uses;
+    for (const int index : nodes | std::views::reverse) {
+      const Node& node = graph_.nodes[index];
+      const bool is_update = is_part_of_update(node);
+      for (const ValueId operand : node.operands) {
+        ValueState& state = values_[operand];
+        ++state.uses;
+        state.is_only_stored &= is_update && shape_of(operand) == shape_of(node.results[0]);
+      }
+    }
+    for (const int index : nodes) {
+      const Node& node = graph_.nodes[index];
+      const Primitive* primitive = node.primitive.get();
+      if (const auto* loop = dynamic_cast<const prim::Loop*>(primitive)) {
+        plan_loop(index, *loop);
+      } else if (dynamic_cast<const prim::Alias*>(primitive) != nullptr) {
+        for (std::size_t i = 0; i < node.results.size(); ++i) {
+          values_[node.results[i]].holdings = {obtain_home(node.operands[i], index)};
+        }
+      } else if (dynamic_cast<const prim::Parameter*>(primitive) != nullptr) {
+        fail("a tensor of shape {} from a loop's body is used outside it. Return it from the body.",
+             to_string(shape_of(node.results[0])));
+      } else {
+        plan_node(index);
+      }
+    }
+  }
+
+  // Such a node is computed where its variable is stored.
+  bool is_part_of_update(const Node& node) {
+    return !grid_of(graph_, topology_, node.results[0]).storage_axes().empty() &&
+           values_[node.results[0]].is_only_stored &&
+           dynamic_cast<const prim::Map*>(node.primitive.get()) != nullptr;
+  }
+
+  Placement everywhere(ValueId value) const {
+    const Grid& own = grid_of(graph_, topology_, value);
+    return place_whole(own.size() == topology_.world().size() ? own : topology_.world(), shape_of(value));
+  }
+
+  void plan_loop(int index, const prim::Loop& loop) {
+    const Node& node = graph_.nodes[index];
+    const prim::LoopBody& body = loop.body;
+    const auto by_rules = [&](ValueId value) {
+      return place_by_rules(grid_of(graph_, topology_, value), shape_of(value));
+    };
+    const auto with_steps = [&](Placement placement) {
+      const Index count = loop.trip_count.value_or(0);
+      placement.axes.insert(placement.axes.begin(), {count, IndexExpr::of(0), {{count}}});
+      return placement;
+    };
+    Plan::Repeat repeat{index};
+    Placed parameters;
+    Placed targets;
+    auto operand = node.operands.begin();
+    auto result = node.results.begin();
+    const auto add_result = [&](const Placement& placement) {
+      repeat.results.push_back(hold(*result, graph_.values[*result].dtype, placement));
+      values_[*result].holdings = {repeat.results.back()};
+    };
+    for (std::size_t i = 0; i < body.carried.size(); ++i, ++result) {
+      // Every process must see the condition, even one that has no processor of its mesh.
+      const bool is_condition = !loop.trip_count && i + 1 == body.carried.size();
+      const Placement placement = is_condition ? everywhere(body.carried[i]) : by_rules(body.carried[i]);
+      parameters.emplace_back(body.carried[i], placement);
+      targets.emplace_back(body.next[i], placement);
+      repeat.operands.push_back(obtain(*operand++, placement, index));
+      add_result(placement);
+    }
+    for (const ValueId entry : body.sliced) {
+      parameters.emplace_back(entry, by_rules(entry));
+      repeat.operands.push_back(obtain(*operand++, with_steps(by_rules(entry)), index));
+    }
+    for (const ValueId captured : body.captured) {
+      repeat.operands.push_back(obtain_home(*operand++, index));
+      parameters.emplace_back(captured, plan_.holdings[repeat.operands.back()].placement);
+    }
+    for (auto entry = body.stacked.begin(); entry != body.stacked.end(); ++entry, ++result) {
+      if (values_[*result].uses == 0) {
+        repeat.results.push_back(-1);
+        continue;
+      }
+      targets.emplace_back(*entry, by_rules(*entry));
+      add_result(with_steps(by_rules(*entry)));
+    }
+    repeat.body = std::make_shared<Plan>(Planner(graph_, topology_).run_body(parameters, targets, index));
+    plan_.steps.emplace_back(std::move(repeat));
+  }
+
+  int obtain_home(ValueId value, int user) { return obtain(value, home_of(value).placement.resolved(), user); }
 
   const Shape& shape_of(ValueId value) const { return graph_.values[value].shape; }
   const Plan::Holding& home_of(ValueId value) { return plan_.holdings[values_[value].holdings[0]]; }
@@ -88,11 +196,12 @@ class Planner {
   }
 
   int obtain(ValueId value, const Placement& need, std::optional<int> user) {
-    auto& [uses, holdings] = values_[value];
+    auto& [uses, holdings, is_only_stored] = values_[value];
     if (const Placement& home = home_of(value).placement; !home.partial.empty()) {
       // The only user of a partial value may take just its own part: a reduce-scatter.
       if (uses == 1 && covers(home, need)) return move(holdings[0], need, user);
-      holdings = {move(holdings[0], home.resolved(), user)};
+      const bool scatters = is_only_stored && !home.grid->storage_axes().empty() && covers(home, need);
+      holdings = {move(holdings[0], scatters ? need : home.resolved(), user)};
     }
     for (const int holding : holdings) {
       if (covers(plan_.holdings[holding].placement, need)) return holding;
@@ -115,10 +224,10 @@ class Planner {
   std::vector<Split> choose_splits(const Node& node, const Grid& grid) {
     const Primitive* primitive = node.primitive.get();
     const auto* input = dynamic_cast<const prim::Input*>(primitive);
-    const auto* stored = input ? std::get_if<prim::StoredVariable>(&input->source) : nullptr;
+    const bool is_variable = input != nullptr && std::holds_alternative<prim::StoredVariable>(input->source);
     std::vector<Split> splits;
-    if (stored != nullptr) {
-      for (const AxisPlacement& axis : place_variable(graph_, topology_, stored->index).axes) {
+    if (is_variable || is_part_of_update(node)) {
+      for (const AxisPlacement& axis : place_in_storage(grid, shape_of(node.results[0])).axes) {
         splits.push_back(axis.splits[0]);
       }
       return splits;
@@ -227,7 +336,7 @@ const Grid& grid_of(const GraphData& graph, const Topology& topology, ValueId va
 
 Placement place_variable(const GraphData& graph, const Topology& topology, int variable) {
   const ValueId value = graph.variables[variable].value;
-  return place_by_rules(grid_of(graph, topology, value), graph.values[value].shape);
+  return place_in_storage(grid_of(graph, topology, value), graph.values[value].shape);
 }
 
 }  // namespace einloom

@@ -49,11 +49,20 @@ struct Plan {
     std::optional<int> user;  ///< The node that asked, if it wasn't an output or an update.
     Scalar fill;
   };
-  using Step = std::variant<Compute, Move>;
+  /// A Loop. The body's parameters match the operands, and its outputs the results that are used;
+  /// the others are -1.
+  struct Repeat {
+    int node;
+    std::vector<int> operands;
+    std::vector<int> results;
+    std::shared_ptr<const Plan> body;
+  };
+  using Step = std::variant<Compute, Move, Repeat>;
 
   std::vector<Holding> holdings;
+  std::vector<int> parameters;  ///< Of a loop's body.
   std::vector<Step> steps;
-  std::vector<int> outputs;  ///< Whole, on every processor.
+  std::vector<int> outputs;  ///< Of a whole program: whole, on every processor.
   std::vector<int> updates;  ///< Each covers its variable's placement.
 };
 

@@ -30,6 +30,9 @@ Grid::Grid(MeshOptions options) : options_(std::move(options)) {
         "Correct the name, or add \"{1}:1\" to the mesh shape.",
         dimension, mesh_dimension, to_string(shape()));
   }
+  for (const std::string& name : options_.split_variables_over) {
+    storage_axes_.push_back(shape().axis_of(name));
+  }
   std::vector<int>& listed = options_.processors;
   if (listed.empty()) {
     listed.resize(count);

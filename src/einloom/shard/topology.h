@@ -17,6 +17,9 @@ struct MeshOptions {
   LayoutRules layout;
   /// The processor at each position of the shape, in C order. By default 0, 1, 2, …
   std::vector<int> processors;
+  /// Mesh dimensions, usually the data-parallel ones, along which each variable is stored and
+  /// updated in parts instead of copies. A step gathers what it reads.
+  std::vector<std::string> split_variables_over;
 };
 
 /// The processors of a mesh, arranged in its shape.
@@ -27,6 +30,7 @@ class Grid {
   const Shape& shape() const { return options_.mesh_shape; }
   const LayoutRules& layout() const { return options_.layout; }
   const std::vector<int>& processors() const { return options_.processors; }
+  const MeshAxes& storage_axes() const { return storage_axes_; }
   int size() const { return static_cast<int>(processors().size()); }
 
   Extents coordinates(int position) const;
@@ -40,6 +44,7 @@ class Grid {
 
  private:
   MeshOptions options_;
+  MeshAxes storage_axes_;
 };
 
 /// Which processors each mesh has, and which of them live in this process. Plans point into it.

@@ -1,5 +1,6 @@
 #include "einloom/transform/gradients.h"
 
+#include <algorithm>
 #include <ranges>
 #include <unordered_map>
 #include <unordered_set>
@@ -27,7 +28,8 @@ class Backpropagation {
     roots.reserve(ys.size());
     for (const Tensor& y : ys) roots.push_back(y.id());
     for (const Tensor& x : xs) mark_varying(x.id());
-    for (const int index : graph_.data().live_nodes(roots)) {
+    const ValueId first = xs.empty() ? 0 : std::ranges::min(xs, {}, &Tensor::id).id();
+    for (const int index : graph_.data().live_nodes(roots, [&](ValueId id) { return id < first; })) {
       const Node& node = graph_.data().nodes[index];
       if (std::ranges::none_of(node.operands, [&](ValueId id) { return varying_.contains(id); })) {
         continue;

@@ -36,7 +36,8 @@ template <class T>
 std::vector<T> listed(nb::handle object, std::string_view what) {
   std::vector<T> entries;
   if (!nb::try_cast(is_list(object) ? nb::borrow(object) : nb::make_tuple(object), entries)) {
-    fail<TypeError>("{} must be a tensor or a list of tensors, not {}", what, nb::repr(object).c_str());
+    fail<TypeError>("{} must be a tensor or a list of tensors, not {}", what,
+                    nb::repr(object).c_str());
   }
   return entries;
 }
@@ -64,7 +65,8 @@ ArrayFunction array_function(const nb::callable& function) {
   };
 }
 
-CustomOptions options_of(Dims splittable, const std::optional<nb::callable>& gradient, const std::string& name) {
+CustomOptions options_of(Dims splittable, const std::optional<nb::callable>& gradient,
+                         const std::string& name) {
   CustomOptions options{.splittable_dims = splittable.value_or(DimensionRefs()), .name = name};
   if (!gradient) return options;
   options.gradient = [kept = keep(*gradient)](const Operation& operation, const Tensors& upstream) {
@@ -89,7 +91,8 @@ void bind_loops(nb::module_& module) {
       "while_loop",
       [](const nb::callable& condition, const nb::callable& body, const Tensors& inputs,
          std::optional<std::size_t> num_loop_vars) {
-        const auto count = static_cast<Index>(std::min(num_loop_vars.value_or(inputs.size()), inputs.size()));
+        const auto count =
+            static_cast<Index>(std::min(num_loop_vars.value_or(inputs.size()), inputs.size()));
         const auto call = [&](const nb::callable& function, Tensors values) {
           values.insert(values.end(), inputs.begin() + count, inputs.end());
           return listed<Tensor>(function(*nb::cast(values)), "while_loop: a function's result");
@@ -104,15 +107,18 @@ void bind_loops(nb::module_& module) {
 Only the first `num_loop_vars` inputs change, if it is given. It has no gradient: see `scan`.)");
   module.def(
       "scan",
-      [](const nb::callable& body, nb::handle initial, nb::handle xs, const DimensionRef& dim, bool reverse) {
+      [](const nb::callable& body, nb::handle initial, nb::handle xs, const DimensionRef& dim,
+         bool reverse) {
         nb::object ys;
         const auto step = [&](const Tensors& carry, const Tensors& entries) -> ScanResult {
           const nb::object pair = body(shaped_like(initial, carry), shaped_like(xs, entries));
-          if (!is_list(pair) || nb::len(pair) != 2) fail<TypeError>("scan: the body must return (carry, ys)");
+          if (!is_list(pair) || nb::len(pair) != 2)
+            fail<TypeError>("scan: the body must return (carry, ys)");
           ys = pair[1];
           return {tensors(pair[0], "scan: the carry"), tensors(ys, "scan: ys")};
         };
-        const ScanResult result = scan(step, tensors(initial, "scan: initial"), tensors(xs, "scan: xs"), dim, reverse);
+        const ScanResult result =
+            scan(step, tensors(initial, "scan: initial"), tensors(xs, "scan: xs"), dim, reverse);
         return std::pair(shaped_like(initial, result.carry), shaped_like(ys, result.ys));
       },
       "body_fn"_a, "initial"_a.none(), "xs"_a.none(), "dim"_a, "reverse"_a = false,
@@ -122,13 +128,16 @@ Returns the last carry, and the ys stacked along `dim`. Each of `initial`, `xs` 
 a list of tensors, or None.)");
   module.def(
       "serialize_training_step",
-      [](const NamedTensors& features, const nb::callable& model, const DimensionRef& batch_dim, Index num_splits) {
+      [](const NamedTensors& features, const nb::callable& model, const DimensionRef& batch_dim,
+         Index num_splits) {
         const auto call = [&](const NamedTensors& parts) {
           NamedTensors outputs;
-          if (!nb::try_cast(model(parts), outputs)) fail<TypeError>("model_fn must return a dict of tensors");
+          if (!nb::try_cast(model(parts), outputs))
+            fail<TypeError>("model_fn must return a dict of tensors");
           return outputs;
         };
-        const auto [gradients, outputs] = serialize_training_step(features, call, batch_dim, num_splits);
+        const auto [gradients, outputs] =
+            serialize_training_step(features, call, batch_dim, num_splits);
         return std::pair(gradients, outputs);
       },
       "features"_a, "model_fn"_a, "batch_dim"_a, "num_splits"_a,
@@ -140,7 +149,8 @@ Returns the summed gradients of the trainable variables, and the outputs: joined
 
 void bind_custom_operations(nb::module_& module) {
   nb::class_<Operation>(module, "Operation", "An operation, as its gradient function sees it.")
-      .def_prop_ro("inputs", [](const Operation& self) { return self.inputs; }, "Its inputs.")
+      .def_prop_ro(
+          "inputs", [](const Operation& self) { return self.inputs; }, "Its inputs.")
       .def_prop_ro("outputs", [](const Operation& self) { return self.outputs; }, "Its outputs.");
   nb::class_<Shard>(module, "Shard", "One processor's part of a custom operation.")
       .def("offset", &Shard::offset, "dim"_a, "The global index of its first entry along `dim`.")
@@ -150,44 +160,49 @@ void bind_custom_operations(nb::module_& module) {
   const auto gradient = "grad_function"_a = nb::none();
   module.def(
       "custom_operation",
-      [](const nb::callable& function, const Tensors& inputs, const nb::sequence& outputs, Dims splittable,
-         Dims summed, const std::optional<nb::callable>& grad_function, const std::optional<Mesh>& mesh,
-         const std::string& name) {
+      [](const nb::callable& function, const Tensors& inputs, const nb::sequence& outputs,
+         Dims splittable, Dims summed, const std::optional<nb::callable>& grad_function,
+         const std::optional<Mesh>& mesh, const std::string& name) {
         std::vector<ResultType> types;
         for (const nb::handle output : outputs) {
-          if (!is_list(output) || nb::len(output) != 2) fail<TypeError>("{}: each output is (shape, dtype)", name);
+          if (!is_list(output) || nb::len(output) != 2)
+            fail<TypeError>("{}: each output is (shape, dtype)", name);
           types.push_back({to_dtype(output[1]), to_shape(output[0])});
         }
         CustomOptions options = options_of(splittable, grad_function, name);
         options.summed_dims = summed.value_or(DimensionRefs());
         options.mesh = mesh;
-        const auto on_shard = [kept = keep(function)](const Shard& shard, const std::vector<Array>& arrays) {
+        const auto on_shard = [kept = keep(function)](const Shard& shard,
+                                                      const std::vector<Array>& arrays) {
           const nb::gil_scoped_acquire acquire;
           return returned_arrays((*kept)(Shard(shard), *nb::cast(arrays)));
         };
         return custom_operation(on_shard, inputs, types, options);
       },
-      "fn"_a, "inputs"_a, "outputs"_a, "splittable_dims"_a = nb::none(), "summed_dims"_a = nb::none(),
-      gradient, "mesh"_a = nb::none(), "name"_a = "custom_operation",
+      "fn"_a, "inputs"_a, "outputs"_a, "splittable_dims"_a = nb::none(),
+      "summed_dims"_a = nb::none(), gradient, "mesh"_a = nb::none(), "name"_a = "custom_operation",
       R"(An operation that calls `fn(shard, *arrays)` for each shard; `outputs` lists (shape, dtype).
 
 `fn` sees its part of `splittable_dims` and of `summed_dims`, whose parts' results are added up, and
 all of the other dimensions. `grad_function(op, *output_grads)` returns one gradient per input.)");
   module.def(
       "slicewise",
-      [](const nb::callable& function, const Tensors& xs, Dims shape, std::optional<DType> dtype, Dims splittable,
-         const std::optional<nb::callable>& grad_function, const OptionalName& name) {
+      [](const nb::callable& function, const Tensors& xs, Dims shape, std::optional<DType> dtype,
+         Dims splittable, const std::optional<nb::callable>& grad_function,
+         const OptionalName& name) {
         return slicewise(array_function(function), xs, shape, dtype,
                          options_of(splittable, grad_function, name.value_or("slicewise")));
       },
       "fn"_a, "xs"_a, "output_shape"_a = nb::none(), "output_dtype"_a = nb::none(),
       "splittable_dims"_a = nb::none(), gradient, name_argument(),
-      "A custom_operation with one output, `fn(*arrays)`, by default shaped as the first input is.");
+      "A custom_operation with one output, `fn(*arrays)`, by default shaped as the first input "
+      "is.");
   module.def(
       "cwise",
       [](const nb::callable& function, const Tensors& xs, std::optional<DType> dtype,
          const std::optional<nb::callable>& grad_function, const OptionalName& name) {
-        return cwise(array_function(function), xs, dtype, options_of({}, grad_function, name.value_or("cwise")));
+        return cwise(array_function(function), xs, dtype,
+                     options_of({}, grad_function, name.value_or("cwise")));
       },
       "fn"_a, "xs"_a, "output_dtype"_a = nb::none(), gradient, name_argument(),
       "An elementwise slicewise: the inputs broadcast by name, and every dimension may be split.");
@@ -197,11 +212,15 @@ void bind_custom_gradients(nb::module_& module) {
   module.def(
       "custom_gradient",
       [](const nb::callable& function, const nb::callable& gradient, const Tensors& inputs) {
-        const auto rule = [kept = keep(gradient), count = std::ssize(inputs)](const Operation& op, const Tensors& upstream) {
+        const auto rule = [kept = keep(gradient), count = std::ssize(inputs)](
+                              const Operation& op, const Tensors& upstream) {
           const Tensors explicit_inputs(op.inputs.begin(), op.inputs.begin() + count);
-          return listed<Gradient>((*kept)(explicit_inputs, op.inputs, nb::none(), op.outputs, upstream), "a gradient");
+          return listed<Gradient>(
+              (*kept)(explicit_inputs, op.inputs, nb::none(), op.outputs, upstream), "a gradient");
         };
-        return around(function, [&](const TensorFunction& own) { return custom_gradient(own, rule, inputs); });
+        return around(function, [&](const TensorFunction& own) {
+          return custom_gradient(own, rule, inputs);
+        });
       },
       "fn"_a, "grad_fn"_a, "explicit_inputs"_a,
       R"(`fn(*explicit_inputs)`, with a gradient of your own.
@@ -211,20 +230,24 @@ void bind_custom_gradients(nb::module_& module) {
   module.def(
       "recompute_grad",
       [](const nb::callable& function, const Tensors& inputs) {
-        return around(function, [&](const TensorFunction& own) { return recompute_grad(own, inputs); });
+        return around(function,
+                      [&](const TensorFunction& own) { return recompute_grad(own, inputs); });
       },
       "fn"_a, "explicit_inputs"_a,
-      "`fn(*explicit_inputs)`, which the backward pass computes again instead of keeping its values.");
+      "`fn(*explicit_inputs)`, which the backward pass computes again instead of keeping its "
+      "values.");
   module.def(
       "check_gradients",
       [](const Runtime& runtime, const Tensors& ys, const Tensors& xs, std::optional<double> step,
          std::optional<double> tolerance, const nb::kwargs& feeds) {
         GradientCheckOptions options{{}, step, tolerance};
-        for (const auto [name, array] : feeds) options.feeds.emplace(nb::str(name).c_str(), to_array(array));
+        for (const auto [name, array] : feeds)
+          options.feeds.emplace(nb::str(name).c_str(), to_array(array));
         return check_gradients(runtime, ys, xs, options);
       },
       "runtime"_a, "ys"_a, "xs"_a, "step"_a = nb::none(), "tolerance"_a = nb::none(), "feeds"_a,
-      "Compares gradients with central differences. Returns the relative error, or raises ValueError.");
+      "Compares gradients with central differences. Returns the relative error, or raises "
+      "ValueError.");
 }
 
 }  // namespace

@@ -54,20 +54,22 @@ void bind_runtime(nb::module_& module) {
       .def("listing", &CompiledProgram::listing, "This process's instructions, one to a line.");
 
   nb::class_<MeshOptions>(module, "MeshOptions", "The shape, layout and processors of one mesh.")
-      .def(nb::init<Shape, LayoutRules, std::vector<int>>(), "mesh_shape"_a = "", "layout"_a = "",
-           "processors"_a = std::vector<int>());
+      .def(nb::init<Shape, LayoutRules, std::vector<int>, std::vector<std::string>>(),
+           "mesh_shape"_a = "", "layout"_a = "", "processors"_a = std::vector<int>(),
+           "split_variables_over"_a = nb::tuple());
 
   nb::class_<Runtime>(module, "Runtime", "Runs a graph on a mesh, and owns its variables' values.")
       .def(
           "__init__",
           [](Runtime* self, const Graph& graph, const std::optional<Shape>& mesh_shape,
              const std::optional<LayoutRules>& layout, std::uint64_t seed,
-             const std::string& device, const std::map<std::string, MeshOptions>& meshes) {
+             const std::string& device, const std::map<std::string, MeshOptions>& meshes,
+             const std::vector<std::string>& split_variables_over) {
             new (self) Runtime(graph, {mesh_shape.value_or(Shape()), layout.value_or(LayoutRules()),
-                                       seed, device, meshes});
+                                       seed, device, meshes, split_variables_over});
           },
           "graph"_a, "mesh_shape"_a = nb::none(), "layout"_a = nb::none(), "seed"_a = 0,
-          "device"_a = "cpu", "meshes"_a = nb::dict())
+          "device"_a = "cpu", "meshes"_a = nb::dict(), "split_variables_over"_a = nb::tuple())
       .def_prop_ro("mesh_shape", &Runtime::mesh_shape, "The shape of the mesh.")
       .def_prop_ro("layout", &Runtime::layout, "The layout rules.")
       .def("compile", compile, "outputs"_a, "updates"_a = nb::none(),

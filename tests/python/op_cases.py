@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
+from control_cases import CONTROL_CASES
 
 import einloom as el
 
@@ -172,6 +173,7 @@ CASES = [
     *binary(ORDERED),
     *reductions(),
     *reshapes(),
+    *(Case(*row) for row in CONTROL_CASES),
     Case(
         "erfinv",
         [AB],

@@ -1,12 +1,13 @@
 """Seeded random graphs. Each function in STEPS makes a new tensor from a given one."""
 
 import numpy as np
+from control_cases import CONTROL_STEPS
 from graph_tools import new_mesh, stored
 
 import einloom as el
 
 NAMES = list("abcde")
-STEPS = []
+STEPS = list(CONTROL_STEPS)
 
 
 def step(function):

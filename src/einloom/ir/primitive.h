@@ -37,6 +37,9 @@ class Primitive {
   /// by name, to its operand's shape and type.
   virtual std::vector<Gradient> gradients(const Backward& backward) const;
 
+  /// Whether the results count as constants, so that their users' rules aren't asked.
+  virtual bool blocks_gradient() const { return false; }
+
   /// Whether partial results under `combiner`, one for every operand, give a partial result.
   virtual bool is_linear(Combiner /*combiner*/) const { return false; }
 

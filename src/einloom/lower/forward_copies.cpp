@@ -78,7 +78,8 @@ class Forwarder {
     for (const Use& use : uses_[source]) {
       if (is_removed_[use.instruction]) continue;
       last_use = std::max(last_use, use.instruction);
-      const bool is_lent = std::holds_alternative<LoopCall>(program_.instructions[use.instruction].operation);
+      const bool is_lent =
+          std::holds_alternative<LoopCall>(program_.instructions[use.instruction].operation);
       if (is_lent && !stays_dense(source, {target, to_target})) return false;
       if (!use.writes) continue;
       if (use.instruction > copy) return false;

@@ -9,7 +9,8 @@ int LoopScope::inner_buffer(int buffer, Index step, Use use) {
     loans_.push_back({buffer, step, use});
     Buffer& outer = outer_.program.buffers[buffer];
     outer.rewritten |= use == Use::Update;
-    buffers.push_back({outer.dtype, outer.shape, static_cast<int>(loans_.size()), 0, use == Use::Update});
+    buffers.push_back(
+        {outer.dtype, outer.shape, static_cast<int>(loans_.size()), 0, use == Use::Update});
   }
   return entry->second;
 }

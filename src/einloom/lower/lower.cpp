@@ -22,7 +22,8 @@ class Partitioner {
         shards_(plan.holdings.size() * local_.size()) {}
 
   void emit_steps() {
-    for (const Plan::Step& step : plan_.steps) std::visit([&](const auto& kind) { emit(kind); }, step);
+    for (const Plan::Step& step : plan_.steps)
+      std::visit([&](const auto& kind) { emit(kind); }, step);
   }
 
   void emit(const Plan::Compute& compute) {
@@ -102,8 +103,10 @@ class Partitioner {
         if (is_first && !is_empty(box)) {
           outer = builder_.allocate(result.dtype, box);
           if (i < carried) builder_.copy(outer, shard(repeat.operands[i], processor), box);
-          inner = i < carried ? scope.lend(outer, Use::Update) : scope.lend_entry(outer, box, Use::Write);
-          writes.push_back({inner, {box.begin() + (i < carried ? 0 : 1), box.end()}, *output, processor});
+          inner = i < carried ? scope.lend(outer, Use::Update)
+                              : scope.lend_entry(outer, box, Use::Write);
+          writes.push_back(
+              {inner, {box.begin() + (i < carried ? 0 : 1), box.end()}, *output, processor});
         }
         shard(repeat.results[i], processor) = outer;
         if (i < carried) body.shard(repeat.body->parameters[i], processor) = inner;
@@ -125,7 +128,8 @@ class Partitioner {
     body.emit_steps();
     body.write_together(writes);
     finish_program(body.builder_.program, optimize_);
-    std::move(scope).finish(loop.trip_count, loop.reverse, loop.trip_count ? nullptr : &writes.back().target);
+    std::move(scope).finish(loop.trip_count, loop.reverse,
+                            loop.trip_count ? nullptr : &writes.back().target);
   }
 
   void emit_output(int holding) {

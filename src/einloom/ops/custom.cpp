@@ -29,7 +29,8 @@ std::vector<Gradient> call_gradient(std::string_view name, const GradientFunctio
   std::vector<Gradient> slopes = function(operation, upstream);
   const std::size_t given = first_input + slopes.size();
   if (given > backward.operands.size() ||
-      std::find(backward.wanted.begin() + given, backward.wanted.end(), true) != backward.wanted.end()) {
+      std::find(backward.wanted.begin() + given, backward.wanted.end(), true) !=
+          backward.wanted.end()) {
     fail("the gradient function of {} returned {} entries for {} inputs", name, slopes.size(),
          operation.inputs.size());
   }
@@ -39,8 +40,9 @@ std::vector<Gradient> call_gradient(std::string_view name, const GradientFunctio
     expect_graph(name, *slope, operation.inputs[i].graph());
     merge(fmt::format("the gradient of {}", name), operation.inputs[i].shape(), slope->shape());
   }
-  slopes.insert(slopes.begin(), first_input, Gradient());
-  return slopes;
+  std::vector<Gradient> by_operand(first_input);
+  std::ranges::move(slopes, std::back_inserter(by_operand));
+  return by_operand;
 }
 
 class CustomOperation final : public prim::Callback {
@@ -58,8 +60,8 @@ class CustomOperation final : public prim::Callback {
 };
 
 // One factor per dimension; a name that has several sizes gives several, all whole.
-Signature custom_signature(const std::vector<Tensor>& inputs, const std::vector<ResultType>& outputs,
-                           const CustomOptions& options) {
+Signature custom_signature(const std::vector<Tensor>& inputs,
+                           const std::vector<ResultType>& outputs, const CustomOptions& options) {
   Signature signature;
   std::vector<Factor>& factors = signature.factors;
   const auto map_of = [&](const Shape& shape) {
@@ -77,7 +79,8 @@ Signature custom_signature(const std::vector<Tensor>& inputs, const std::vector<
 
   for (const Role role : {Role::Parallel, Role::Reduced}) {
     const bool is_summed = role == Role::Reduced;
-    for (const DimensionRef& dim : (is_summed ? options.summed_dims : options.splittable_dims).entries()) {
+    for (const DimensionRef& dim :
+         (is_summed ? options.summed_dims : options.splittable_dims).entries()) {
       const auto uses = std::ranges::count(factors, dim.name, &Factor::name);
       const auto holders = std::ranges::count_if(
           outputs, [&](const ResultType& output) { return output.shape.contains(dim.name); });
@@ -110,8 +113,9 @@ Traced trace(std::string_view operation, const TensorFunction& function,
 
   std::set<ValueId> boundary;
   data.live_nodes(ids_of(traced.outputs), [&](ValueId id) {
-    const bool is_outside = id < first || data.variable_by_value.contains(id) ||
-                            dynamic_cast<const prim::Input*>(data.producer(id).primitive.get()) != nullptr;
+    const bool is_outside =
+        id < first || data.variable_by_value.contains(id) ||
+        dynamic_cast<const prim::Input*>(data.producer(id).primitive.get()) != nullptr;
     if (is_outside) boundary.insert(id);
     return is_outside;
   });
@@ -121,13 +125,15 @@ Traced trace(std::string_view operation, const TensorFunction& function,
 }
 
 bool is_constant(const Tensor& x) {
-  const auto* input = dynamic_cast<const prim::Input*>(x.graph().data().producer(x.id()).primitive.get());
+  const auto* input =
+      dynamic_cast<const prim::Input*>(x.graph().data().producer(x.id()).primitive.get());
   return input != nullptr && std::holds_alternative<Scalar>(input->source);
 }
 
 }  // namespace
 
-std::vector<Tensor> custom_operation(const ShardFunction& function, const std::vector<Tensor>& inputs,
+std::vector<Tensor> custom_operation(const ShardFunction& function,
+                                     const std::vector<Tensor>& inputs,
                                      const std::vector<ResultType>& outputs,
                                      const CustomOptions& options) {
   if (outputs.empty()) fail("{}: it needs an output", options.name);
@@ -139,14 +145,15 @@ std::vector<Tensor> custom_operation(const ShardFunction& function, const std::v
 }
 
 Tensor slicewise(const ArrayFunction& function, const std::vector<Tensor>& xs,
-                 const std::optional<DimensionRefs>& output_shape, std::optional<DType> output_dtype,
-                 const CustomOptions& options) {
+                 const std::optional<DimensionRefs>& output_shape,
+                 std::optional<DType> output_dtype, const CustomOptions& options) {
   if (xs.empty()) fail("{}: the list of inputs is empty", options.name);
   const Shape shape = output_shape ? output_shape->resolve(xs[0].shape()) : xs[0].shape();
   const auto on_shard = [function](const Shard& /*shard*/, const std::vector<Array>& arrays) {
     return std::vector{function(arrays)};
   };
-  return custom_operation(on_shard, xs, {{output_dtype.value_or(xs[0].dtype()), shape}}, options)[0];
+  return custom_operation(on_shard, xs, {{output_dtype.value_or(xs[0].dtype()), shape}},
+                          options)[0];
 }
 
 Tensor cwise(const ArrayFunction& function, const std::vector<Tensor>& xs,
@@ -159,7 +166,8 @@ Tensor cwise(const ArrayFunction& function, const std::vector<Tensor>& xs,
   return slicewise(function, inputs, shape, output_dtype, options);
 }
 
-std::vector<Tensor> custom_gradient(const TensorFunction& function, const GradientFunction& gradient,
+std::vector<Tensor> custom_gradient(const TensorFunction& function,
+                                    const GradientFunction& gradient,
                                     const std::vector<Tensor>& explicit_inputs) {
   const Traced traced = trace("custom_gradient", function, explicit_inputs);
   std::vector<Tensor> inputs = explicit_inputs;
@@ -176,13 +184,15 @@ std::vector<Tensor> recompute_grad(const TensorFunction& function,
   const Traced traced = trace("recompute_grad", function, explicit_inputs);
   std::vector<Tensor> inputs = explicit_inputs;
   inputs.insert(inputs.end(), traced.others.begin(), traced.others.end());
-  const auto rule = [roots = ids_of(traced.outputs), ids = ids_of(inputs)](const Backward& backward) {
+  const auto rule = [roots = ids_of(traced.outputs),
+                     ids = ids_of(inputs)](const Backward& backward) {
     Substitution substitution;
     std::vector<Tensor> varying;
     std::vector<std::size_t> wanted;
     for (std::size_t i = roots.size(); i < backward.operands.size(); ++i) {
       const Tensor copy = prim::alias({backward.operands[i]})[0];
-      if (!substitution.emplace(ids[i - roots.size()], copy).second || !backward.wanted[i]) continue;
+      if (!substitution.emplace(ids[i - roots.size()], copy).second || !backward.wanted[i])
+        continue;
       varying.push_back(copy);
       wanted.push_back(i);
     }

@@ -35,7 +35,8 @@ struct CustomOptions {
 };
 
 /// An operation that calls `function` for each shard that has any elements.
-std::vector<Tensor> custom_operation(const ShardFunction& function, const std::vector<Tensor>& inputs,
+std::vector<Tensor> custom_operation(const ShardFunction& function,
+                                     const std::vector<Tensor>& inputs,
                                      const std::vector<ResultType>& outputs,
                                      const CustomOptions& options = {});
 
@@ -53,9 +54,10 @@ Tensor cwise(const ArrayFunction& function, const std::vector<Tensor>& xs,
 using TensorFunction = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
 
 /// `function(explicit_inputs)`, whose gradient is `gradient`'s. The Operation's inputs are the
-/// explicit ones, and then the other float tensors and variables that the function used; entries for
-/// those may be left off if no gradient is asked of them.
-std::vector<Tensor> custom_gradient(const TensorFunction& function, const GradientFunction& gradient,
+/// explicit ones, and then the other float tensors and variables that the function used; entries
+/// for those may be left off if no gradient is asked of them.
+std::vector<Tensor> custom_gradient(const TensorFunction& function,
+                                    const GradientFunction& gradient,
                                     const std::vector<Tensor>& explicit_inputs);
 
 /// `function(explicit_inputs)`, which the backward pass computes again instead of keeping its

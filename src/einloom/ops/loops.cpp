@@ -39,8 +39,9 @@ Tensors conform(std::string_view operation, Tensors next, const Tensors& current
                       name_of(old.dtype()), name_of(next[i].dtype()));
     }
     if ((next[i].shape() - old.shape()).ndims() > 0 || next[i].mesh() != old.mesh()) {
-      fail(R"({}: value {} starts as {} on mesh "{}", but the body makes it {} on "{}")", operation, i,
-           to_string(old.shape()), old.mesh().name(), to_string(next[i].shape()), next[i].mesh().name());
+      fail(R"({}: value {} starts as {} on mesh "{}", but the body makes it {} on "{}")", operation,
+           i, to_string(old.shape()), old.mesh().name(), to_string(next[i].shape()),
+           next[i].mesh().name());
     }
     next[i] = prim::broadcast(next[i], old.shape());
   }
@@ -88,8 +89,8 @@ ScanResult scan(const std::function<ScanResult(const Tensors&, const Tensors&)>&
                 const Tensors& initial, const Tensors& xs, const DimensionRef& dim, bool reverse) {
   if (initial.empty() && xs.empty()) fail("scan: there is neither a carry nor anything to scan");
   if (xs.empty() && !dim.size) fail(R"(scan: without xs, give the size, as in "{}:10")", dim.name);
-  const Dimension steps = xs.empty() ? Dimension{dim.name, dim.size.value_or(0)}
-                                     : xs[0].shape().get_dim_by_name(dim);
+  const Dimension steps =
+      xs.empty() ? Dimension{dim.name, dim.size.value_or(0)} : xs[0].shape().get_dim_by_name(dim);
   const Mesh mesh = (initial.empty() ? xs : initial)[0].mesh();
   LoopTracer loop(mesh.graph(), steps.size, reverse);
   const Tensors current = carry_all(loop, initial);
@@ -104,9 +105,9 @@ ScanResult scan(const std::function<ScanResult(const Tensors&, const Tensors&)>&
   return {last, stacked};
 }
 
-SerializedStep serialize_training_step(const NamedTensors& features,
-                                       const std::function<NamedTensors(const NamedTensors&)>& model,
-                                       const DimensionRef& batch_dim, Index num_splits) {
+SerializedStep serialize_training_step(
+    const NamedTensors& features, const std::function<NamedTensors(const NamedTensors&)>& model,
+    const DimensionRef& batch_dim, Index num_splits) {
   constexpr std::string_view kName = "serialize_training_step";
   if (features.empty()) fail("{}: there are no features", kName);
   const Tensor& first = features.begin()->second;
@@ -133,7 +134,8 @@ SerializedStep serialize_training_step(const NamedTensors& features,
     const DType dtype = term.dtype() == DType::Bool ? DType::Int32 : accumulator_type(term.dtype());
     sums.push_back(loop.carry(zeros(term.mesh(), term.shape(), dtype)) + term);
   };
-  for (const auto& [name, y] : outputs) y.shape().contains(batch.name) ? stacked.push_back(y) : add_up(y);
+  for (const auto& [name, y] : outputs)
+    y.shape().contains(batch.name) ? stacked.push_back(y) : add_up(y);
   for (const std::optional<Tensor>& slope : slopes) {
     if (slope) add_up(*slope);
   }
@@ -145,8 +147,10 @@ SerializedStep serialize_training_step(const NamedTensors& features,
     return is_half(term.dtype()) ? cast(*next_sum++, term.dtype()) : *next_sum++;
   };
   const auto joined = [&](const Tensor& part) {
-    const Shape order = replace_dimensions(part.shape().resize_dimension(small, batch.size), batch, {small, steps});
-    return replace_dimensions(transpose(name_steps(*next_stack++, steps), order), {small, steps}, {batch});
+    const Shape order =
+        replace_dimensions(part.shape().resize_dimension(small, batch.size), batch, {small, steps});
+    return replace_dimensions(transpose(name_steps(*next_stack++, steps), order), {small, steps},
+                              {batch});
   };
   SerializedStep step;
   for (const auto& [name, y] : outputs) {

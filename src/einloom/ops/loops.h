@@ -40,8 +40,8 @@ struct SerializedStep {
 /// Runs `model` and its gradient on `num_splits` microbatches in turn, so that only one's
 /// activations are in memory. The model's outputs must include "loss". Those that have `batch_dim`
 /// are joined; the others, and the gradients, are summed.
-SerializedStep serialize_training_step(const NamedTensors& features,
-                                       const std::function<NamedTensors(const NamedTensors&)>& model,
-                                       const DimensionRef& batch_dim, Index num_splits);
+SerializedStep serialize_training_step(
+    const NamedTensors& features, const std::function<NamedTensors(const NamedTensors&)>& model,
+    const DimensionRef& batch_dim, Index num_splits);
 
 }  // namespace einloom

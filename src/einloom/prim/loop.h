@@ -24,8 +24,8 @@ struct LoopBody {
 };
 
 /// Runs a body many times, without unrolling it. The operands are the carried values' first values,
-/// the sliced tensors and the captured ones; the results are the carried values' last values and the
-/// stacked tensors. Its signature is empty, since the body's nodes have their own.
+/// the sliced tensors and the captured ones; the results are the carried values' last values and
+/// the stacked tensors. Its signature is empty, since the body's nodes have their own.
 class Loop : public Primitive {
  public:
   Loop(LoopBody body, std::optional<Index> trip_count, bool reverse)

@@ -61,9 +61,11 @@ bool Map::is_linear(Combiner combiner) const {
           function == ScalarFunction::Negative);
 }
 
+bool Map::blocks_gradient() const { return row_of(function).gradient == nullptr; }
+
 Gradient Map::gradient(const Backward& backward, int operand) const {
   const auto rule = row_of(function).gradient;
-  if (rule == nullptr) return {};
+
   const std::vector<Tensor>& operands = backward.operands;
   return rule({backward, operand, operands[operand], operand == 0 ? operands.back() : operands[0],
                backward.results[0], backward.upstream()});

@@ -32,6 +32,7 @@ class Map final : public Primitive {
   explicit Map(ScalarFunction function) : function(function) {}
   std::string_view name() const override;
   bool is_linear(Combiner combiner) const override;
+  bool blocks_gradient() const override;
   int flops_per_point() const override { return 1; }
 
   const ScalarFunction function;

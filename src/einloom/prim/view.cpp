@@ -31,7 +31,6 @@ Tensor add_view(const Tensor& x, const Shape& shape, IndexMap map, const Mesh& m
 }  // namespace
 
 Gradient View::gradient(const Backward& backward, int /*operand*/) const {
-  if (stops_gradient_) return {};
   const Tensor& x = backward.operands[0];
   const Shape& shape = backward.results[0].shape();
 

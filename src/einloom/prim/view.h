@@ -13,6 +13,7 @@ class View final : public Primitive {
   std::string_view name() const override { return stops_gradient_ ? "stop_gradient" : "view"; }
   bool is_linear(Combiner /*combiner*/) const override { return true; }
   bool crosses_meshes() const override { return true; }
+  bool blocks_gradient() const override { return stops_gradient_; }
 
  private:
   Gradient gradient(const Backward& backward, int operand) const override;

@@ -50,8 +50,9 @@ class HostExecutable final : public Executable {
       };
       std::vector<StridedAccess> inputs = bind(instruction.inputs);
       std::vector<StridedAccess> outputs = bind(instruction.outputs);
-      steps_.push_back({make_kernel(backend, program, instruction, std::move(inputs), std::move(outputs)),
-                        instruction.inputs.size(), instruction.outputs.size()});
+      steps_.push_back(
+          {make_kernel(backend, program, instruction, std::move(inputs), std::move(outputs)),
+           instruction.inputs.size(), instruction.outputs.size()});
     }
     pointers_.resize(addresses_.size());
   }

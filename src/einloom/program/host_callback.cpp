@@ -6,7 +6,8 @@ namespace einloom {
 namespace {
 
 // An operand by its own axes, each of which is one factor.
-Array as_array(const BoundCall& bound, const StridedAccess& access, const IndexMap& map, void* data) {
+Array as_array(const BoundCall& bound, const StridedAccess& access, const IndexMap& map,
+               void* data) {
   Extents shape;
   Extents strides;
   for (const IndexExpr& expr : map) {
@@ -55,11 +56,13 @@ HostKernel callback_kernel(const BoundCall& given, const HostBackend& backend) {
     for (std::size_t i = 0; i < extents.size(); ++i) {
       box.push_back({call.origin[i], call.origin[i] + extents[i]});
     }
-    const std::vector<Array> results = callback.function({signature.factors, box, shapes}, arguments);
+    const std::vector<Array> results =
+        callback.function({signature.factors, box, shapes}, arguments);
     if (results.size() != targets.size()) {
       fail("{} returned {} arrays for {} outputs", callback.name(), results.size(), targets.size());
     }
-    for (std::size_t i = 0; i < results.size(); ++i) store(backend, callback.name(), results[i], targets[i]);
+    for (std::size_t i = 0; i < results.size(); ++i)
+      store(backend, callback.name(), results[i], targets[i]);
   };
 }
 

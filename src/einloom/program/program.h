@@ -56,7 +56,8 @@ struct LoopCall {
   std::vector<Slot> slots;
   std::optional<Index> trip_count;
   bool reverse = false;
-  int condition_slot = 0;  ///< Without a trip count: it holds a bool, which is read before each step.
+  int condition_slot =
+      0;  ///< Without a trip count: it holds a bool, which is read before each step.
 };
 
 struct Instruction {

@@ -24,6 +24,8 @@ struct RuntimeOptions {
   std::string device = "cpu";
   /// By name, the meshes that have a shape, layout and processors of their own.
   std::map<std::string, MeshOptions> meshes;
+  /// See MeshOptions.
+  std::vector<std::string> split_variables_over;
 };
 
 /// Whole arrays, by the names of their placeholders.

@@ -46,7 +46,8 @@ Array allocate_array(DType dtype, const Extents& shape, std::string_view purpose
 
 Session::Session(Graph graph, const RuntimeOptions& options)
     : graph_(std::move(graph)),
-      topology_({options.mesh_shape, options.layout}, options.meshes),
+      topology_({options.mesh_shape, options.layout, {}, options.split_variables_over},
+                options.meshes),
       backend_(backend_for(options.device)),
       seed_(options.seed) {
   for (const auto& [name, mesh] : options.meshes) {

@@ -70,9 +70,13 @@ Placement place_by_rules(const Grid& grid, const Shape& shape) {
 
 Placement place_in_storage(const Grid& grid, const Shape& shape) {
   Placement placement = place_by_rules(grid, shape);
-  const auto length = [&](const AxisPlacement& axis) { return axis.size / grid.count(axis.splits[0].axes); };
+  const auto length = [&](const AxisPlacement& axis) {
+    return axis.size / grid.count(axis.splits[0].axes);
+  };
   for (const int mesh_axis : grid.storage_axes()) {
-    if (shape.ndims() == 0 || grid.count({mesh_axis}) == 1 || overlap(placement.mesh_axes(), {mesh_axis})) continue;
+    if (shape.ndims() == 0 || grid.count({mesh_axis}) == 1 ||
+        overlap(placement.mesh_axes(), {mesh_axis}))
+      continue;
     std::ranges::max_element(placement.axes, {}, length)->splits[0].axes.push_back(mesh_axis);
   }
   return placement;

@@ -66,7 +66,7 @@ class Planner {
  private:
   struct ValueState {
     int uses = 0;
-    std::vector<int> holdings;  // The first has every element, and the others are made from it.
+    std::vector<int> holdings;   // The first has every element, and the others are made from it.
     bool is_only_stored = true;  // Only elementwise steps towards updates use it.
   };
   using Placed = std::vector<std::pair<ValueId, Placement>>;
@@ -126,7 +126,8 @@ class Planner {
 
   Placement everywhere(ValueId value) const {
     const Grid& own = grid_of(graph_, topology_, value);
-    return place_whole(own.size() == topology_.world().size() ? own : topology_.world(), shape_of(value));
+    return place_whole(own.size() == topology_.world().size() ? own : topology_.world(),
+                       shape_of(value));
   }
 
   void plan_loop(int index, const prim::Loop& loop) {
@@ -152,7 +153,8 @@ class Planner {
     for (std::size_t i = 0; i < body.carried.size(); ++i, ++result) {
       // Every process must see the condition, even one that has no processor of its mesh.
       const bool is_condition = !loop.trip_count && i + 1 == body.carried.size();
-      const Placement placement = is_condition ? everywhere(body.carried[i]) : by_rules(body.carried[i]);
+      const Placement placement =
+          is_condition ? everywhere(body.carried[i]) : by_rules(body.carried[i]);
       parameters.emplace_back(body.carried[i], placement);
       targets.emplace_back(body.next[i], placement);
       repeat.operands.push_back(obtain(*operand++, placement, index));
@@ -174,11 +176,14 @@ class Planner {
       targets.emplace_back(*entry, by_rules(*entry));
       add_result(with_steps(by_rules(*entry)));
     }
-    repeat.body = std::make_shared<Plan>(Planner(graph_, topology_).run_body(parameters, targets, index));
+    repeat.body =
+        std::make_shared<Plan>(Planner(graph_, topology_).run_body(parameters, targets, index));
     plan_.steps.emplace_back(std::move(repeat));
   }
 
-  int obtain_home(ValueId value, int user) { return obtain(value, home_of(value).placement.resolved(), user); }
+  int obtain_home(ValueId value, int user) {
+    return obtain(value, home_of(value).placement.resolved(), user);
+  }
 
   const Shape& shape_of(ValueId value) const { return graph_.values[value].shape; }
   const Plan::Holding& home_of(ValueId value) { return plan_.holdings[values_[value].holdings[0]]; }
@@ -200,7 +205,8 @@ class Planner {
     if (const Placement& home = home_of(value).placement; !home.partial.empty()) {
       // The only user of a partial value may take just its own part: a reduce-scatter.
       if (uses == 1 && covers(home, need)) return move(holdings[0], need, user);
-      const bool scatters = is_only_stored && !home.grid->storage_axes().empty() && covers(home, need);
+      const bool scatters =
+          is_only_stored && !home.grid->storage_axes().empty() && covers(home, need);
       holdings = {move(holdings[0], scatters ? need : home.resolved(), user)};
     }
     for (const int holding : holdings) {
@@ -224,7 +230,8 @@ class Planner {
   std::vector<Split> choose_splits(const Node& node, const Grid& grid) {
     const Primitive* primitive = node.primitive.get();
     const auto* input = dynamic_cast<const prim::Input*>(primitive);
-    const bool is_variable = input != nullptr && std::holds_alternative<prim::StoredVariable>(input->source);
+    const bool is_variable =
+        input != nullptr && std::holds_alternative<prim::StoredVariable>(input->source);
     std::vector<Split> splits;
     if (is_variable || is_part_of_update(node)) {
       for (const AxisPlacement& axis : place_in_storage(grid, shape_of(node.results[0])).axes) {

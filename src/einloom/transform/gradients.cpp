@@ -29,9 +29,11 @@ class Backpropagation {
     for (const Tensor& y : ys) roots.push_back(y.id());
     for (const Tensor& x : xs) mark_varying(x.id());
     const ValueId first = xs.empty() ? 0 : std::ranges::min(xs, {}, &Tensor::id).id();
-    for (const int index : graph_.data().live_nodes(roots, [&](ValueId id) { return id < first; })) {
+    for (const int index :
+         graph_.data().live_nodes(roots, [&](ValueId id) { return id < first; })) {
       const Node& node = graph_.data().nodes[index];
-      if (std::ranges::none_of(node.operands, [&](ValueId id) { return varying_.contains(id); })) {
+      if (node.primitive->blocks_gradient() ||
+          std::ranges::none_of(node.operands, [&](ValueId id) { return varying_.contains(id); })) {
         continue;
       }
       path_.push_back(index);

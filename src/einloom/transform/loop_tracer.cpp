@@ -39,7 +39,8 @@ class DifferentiableLoop final : public prim::Loop {
     ids.insert(ids.end(), body.captured.begin(), body.captured.end());
     Substitution substitution;
     for (std::size_t i = 0; i < operands.size(); ++i) {
-      const Tensor& whole = i < carried_count ? backward.results.end()[i - carried_count] : operands[i];
+      const Tensor& whole =
+          i < carried_count ? backward.results.end()[i - carried_count] : operands[i];
       inputs.push_back(i < first_captured ? loop.slice(whole) : prim::alias({whole})[0]);
       substitution.emplace(ids[i], inputs.back());
     }
@@ -75,7 +76,8 @@ class DifferentiableLoop final : public prim::Loop {
       const std::size_t i = wanted[k];
       const Gradient& slope = slopes[k];
       if (i < carried_count) {
-        if (is_inexact(operands[i].dtype())) next.push_back(slope ? *slope : zeros_like(operands[i]));
+        if (is_inexact(operands[i].dtype()))
+          next.push_back(slope ? *slope : zeros_like(operands[i]));
       } else if (slope && i < first_captured) {
         stacked.push_back(*slope);
         sliced.push_back(i);
@@ -118,7 +120,8 @@ Tensor LoopTracer::carry(const Tensor& initial) {
 
 Tensor LoopTracer::slice(const Tensor& tensor) {
   expect_graph("loop", tensor, graph_);
-  Tensor entry = parameter(tensor.mesh(), tensor.shape() - Shape{tensor.shape()[0]}, tensor.dtype());
+  Tensor entry =
+      parameter(tensor.mesh(), tensor.shape() - Shape{tensor.shape()[0]}, tensor.dtype());
   slices_.emplace_back(entry.id(), tensor);
   return entry;
 }
@@ -137,7 +140,8 @@ LoopTracer::Results LoopTracer::finish(const std::vector<Tensor>& next,
   std::set<ValueId> used(roots.begin(), roots.end());
   for (const int index : data.live_nodes(roots, [&](ValueId id) { return id < first_value_; })) {
     const Node& node = data.nodes[index];
-    if (std::ranges::none_of(node.operands, [&](ValueId id) { return varying.contains(id); })) continue;
+    if (std::ranges::none_of(node.operands, [&](ValueId id) { return varying.contains(id); }))
+      continue;
     used.insert(node.operands.begin(), node.operands.end());
     varying.insert(node.results.begin(), node.results.end());
   }
@@ -156,11 +160,13 @@ LoopTracer::Results LoopTracer::finish(const std::vector<Tensor>& next,
     const Value& value = data.values[id];
     const Dimension steps{value.shape.unused_name("_step"), trip_count_.value_or(0)};
     const bool is_stacked = types.size() >= next.size();
-    types.push_back({value.dtype, is_stacked ? Shape{steps} + value.shape : value.shape, value.mesh});
+    types.push_back(
+        {value.dtype, is_stacked ? Shape{steps} + value.shape : value.shape, value.mesh});
   }
-  const std::vector<Tensor> results = add_opaque_node(
-      operands[0].mesh(), std::make_shared<DifferentiableLoop>(std::move(body), trip_count_, reverse_),
-      operands, std::move(types));
+  const std::vector<Tensor> results =
+      add_opaque_node(operands[0].mesh(),
+                      std::make_shared<DifferentiableLoop>(std::move(body), trip_count_, reverse_),
+                      operands, std::move(types));
   const auto first_stacked = results.begin() + std::ssize(next);
   return {{results.begin(), first_stacked}, {first_stacked, first_stacked + std::ssize(stacked)}};
 }

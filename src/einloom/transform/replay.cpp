@@ -28,9 +28,11 @@ std::vector<Tensor> replay(const Graph& graph, const std::vector<ValueId>& roots
     for (const ValueId id : node.results) {
       types.push_back({data.values[id].dtype, data.values[id].shape, data.values[id].mesh});
     }
-    const std::vector<Tensor> copies = add_node(Tensor(graph, node.results[0]).mesh(), node.primitive,
-                                                current(node.operands), types, node.signature);
-    for (std::size_t i = 0; i < copies.size(); ++i) substitution.emplace(node.results[i], copies[i]);
+    const std::vector<Tensor> copies =
+        add_node(Tensor(graph, node.results[0]).mesh(), node.primitive, current(node.operands),
+                 types, node.signature);
+    for (std::size_t i = 0; i < copies.size(); ++i)
+      substitution.emplace(node.results[i], copies[i]);
   }
   return current(roots);
 }

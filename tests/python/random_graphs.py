@@ -91,7 +91,8 @@ def contract(g, x):
 @step
 def sum_of_contractions(g, x):
     kept = g.some(x.shape.dims)
-    return 0.1 * (el.einsum([x, x], kept) - el.reduce_sum(x, output_shape=kept[::-1]))
+    # Unbounded squares would grow until a sine of them magnifies rounding errors.
+    return el.tanh(0.1 * (el.einsum([x, x], kept) - el.reduce_sum(x, output_shape=kept[::-1])))
 
 
 @step

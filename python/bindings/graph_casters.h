@@ -69,12 +69,14 @@ inline auto name_argument() { return nanobind::arg("name") = nanobind::none(); }
 
 }  // namespace einloom::python
 
+// In the stubs, "complex" would mean the function of that name.
+#define EINLOOM_PY_NUMBER "float | typing.SupportsComplex"
 #define EINLOOM_PY_DIMENSION "tuple[str, int] | str"
 #define EINLOOM_PY_SHAPE \
   "einloom._core.Shape | collections.abc.Sequence[tuple[str, int] | str] | " EINLOOM_PY_DIMENSION
 #define EINLOOM_PY_LAYOUT \
   "einloom._core.LayoutRules | collections.abc.Iterable[tuple[str, str]] | str"
-#define EINLOOM_PY_OPERAND "einloom._core.Tensor | builtins.complex"
+#define EINLOOM_PY_OPERAND "einloom._core.Tensor | " EINLOOM_PY_NUMBER
 #define EINLOOM_PY_INITIALIZER                                                   \
   "einloom._core.Initializer | einloom._core.Tensor | numpy.typing.ArrayLike | " \
   "collections.abc.Callable[..., typing.Any]"
@@ -96,8 +98,8 @@ inline auto name_argument() { return nanobind::arg("name") = nanobind::none(); }
 
 namespace nanobind::detail {
 
-EINLOOM_CASTER(Scalar, to_scalar, is_number, einloom::python::from_scalar, "builtins.complex",
-               "builtins.complex");
+EINLOOM_CASTER(Scalar, to_scalar, is_number, einloom::python::from_scalar, EINLOOM_PY_NUMBER,
+               EINLOOM_PY_NUMBER);
 EINLOOM_CASTER(Operand, to_operand, resembles_operand, nullptr, EINLOOM_PY_OPERAND, "None");
 EINLOOM_CASTER(Dimension, to_dimension, anything, einloom::python::from_dimension,
                EINLOOM_PY_DIMENSION, "einloom._dimension.Dimension");

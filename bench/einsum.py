@@ -73,7 +73,9 @@ def report(title: str, rows: list[dict]) -> None:
     for row, ratio in zip(rows, ratios, strict=True):
         times = f"{row['own'] * 1e3:10.4f}  {row['best'] * 1e3:10.4f}"
         print(f"{row['case']:{width}}  {times}  {ratio:7.2f}x  {row['peer']}")
-    print(f"{title}: geometric mean {harness.geometric_mean(ratios):.2f}x, worst {min(ratios):.2f}x")
+    print(
+        f"{title}: geometric mean {harness.geometric_mean(ratios):.2f}x, worst {min(ratios):.2f}x"
+    )
 
 
 def main() -> None:

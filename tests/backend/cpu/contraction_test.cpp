@@ -224,10 +224,12 @@ TEST(Contraction, EveryStrategyIsRightWithAnyBoxes) {
           if (draw(random, 0, 1) == 0) axis.box = draw(random, 1, axis.extent);
           summed_boxes *= axis.is_summed() ? axis.box_count() : 1;
         }
-        schedule.parts = draw(random, 1, std::min<Index>(summed_boxes, 3));
-        schedule.is_parallel = draw(random, 0, 1) == 0;
+        schedule.pacing.parts = draw(random, 1, std::min<Index>(summed_boxes, 3));
+        schedule.pacing.is_parallel = draw(random, 0, 1) == 0;
+        for (float& share : schedule.pacing.lookahead) share = draw(random, 0, 2) / 2.0F;
         EXPECT_TRUE(trial.passes(*make_grid(schedule, Machine::current())))
-            << "method " << static_cast<int>(schedule.method) << ", parts " << schedule.parts;
+            << "method " << static_cast<int>(schedule.method) << ", parts "
+            << schedule.pacing.parts;
       }
     });
   }

@@ -10,6 +10,7 @@
 
 #include <hwy/highway.h>
 
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -38,7 +39,7 @@ struct ScalarArithmetic {
   static HWY_INLINE T keep(T value, const std::uint64_t& /*lanes*/) { return value; }
   static HWY_INLINE T start(const std::byte* /*rhs*/) { return T{}; }
   static HWY_INLINE T finish(T sum) { return sum; }
-  static HWY_INLINE T total(T value) { return value; }
+  static HWY_INLINE std::array<T, 4> totals(T a, T b, T c, T d) { return {a, b, c, d}; }
   static HWY_INLINE T multiply_add(T a, T b, T sum) {
     if constexpr (ComplexElement<T>) {
       // The standard's operator calls a library to rescue infinities; NumPy doesn't.
@@ -88,7 +89,17 @@ struct RealArithmetic {
   }
   static HWY_INLINE Vector start(const std::byte* /*rhs*/) { return hn::Zero(Tag()); }
   static HWY_INLINE Vector finish(Vector sum) { return sum; }
-  static HWY_INLINE T total(Vector value) { return hn::GetLane(hn::SumOfLanes(Tag(), value)); }
+  // The sum of the lanes of each. Four at once take a quarter of the shuffles.
+  static HWY_INLINE std::array<T, 4> totals(Vector a, Vector b, Vector c, Vector d) {
+    std::array<T, 4> totals;
+    if constexpr (sizeof(T) == 4) {
+      add_blocks(Tag(), add_pairs(add_pairs(a, c), add_pairs(b, d)), totals.data());
+    } else {
+      add_blocks(Tag(), add_pairs(a, b), totals.data());
+      add_blocks(Tag(), add_pairs(c, d), totals.data() + 2);
+    }
+    return totals;
+  }
   static HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
     if constexpr (std::is_integral_v<T>) {
       return hn::Add(hn::Mul(a, b), sum);
@@ -111,6 +122,20 @@ struct RealArithmetic {
   }
 
  private:
+  static HWY_INLINE Vector add_pairs(Vector a, Vector b) {
+    return hn::Add(hn::InterleaveLower(Tag(), a, b), hn::InterleaveUpper(Tag(), a, b));
+  }
+
+  template <class D>
+  static HWY_INLINE void add_blocks(D d, hn::Vec<D> value, T* block) {
+    if constexpr (sizeof value == 16) {
+      hn::StoreU(value, d, block);
+    } else {
+      const hn::Half<D> half;
+      add_blocks(half, hn::Add(hn::LowerHalf(half, value), hn::UpperHalf(half, value)), block);
+    }
+  }
+
   static HWY_INLINE auto mask_of(const std::uint64_t& lanes) {
     return hn::LoadMaskBits(Tag(), reinterpret_cast<const std::uint8_t*>(&lanes));
   }
@@ -157,9 +182,16 @@ struct ComplexArithmetic : RealArithmetic<T> {
     const Vector signs = hn::OddEven(hn::Set(Tag(), T{1}), hn::Set(Tag(), T{-1}));
     return hn::MulAdd(hn::Reverse2(Tag(), sum.imaginary), signs, sum.real);
   }
-  static HWY_INLINE Element total(Vector value) {
+  static HWY_INLINE std::array<Element, 4> totals(Vector a, Vector b, Vector c, Vector d) {
     const Vector zero = hn::Zero(Tag());
-    return {Real::total(hn::OddEven(zero, value)), Real::total(hn::OddEven(value, zero))};
+    const auto real = Real::totals(hn::OddEven(zero, a), hn::OddEven(zero, b), hn::OddEven(zero, c),
+                                   hn::OddEven(zero, d));
+    const auto imaginary = Real::totals(hn::OddEven(a, zero), hn::OddEven(b, zero),
+                                        hn::OddEven(c, zero), hn::OddEven(d, zero));
+    return {{{real[0], imaginary[0]},
+             {real[1], imaginary[1]},
+             {real[2], imaginary[2]},
+             {real[3], imaginary[3]}}};
   }
 };
 

@@ -76,7 +76,7 @@ Box::Box(Schedule schedule, const Machine& machine)
   }
   std::tie(run_, run_axes_) = schedule.lane_run();
   for (const Axis& axis : schedule.axes) steps_ *= axis.role == Role::Step ? axis.box : 1;
-  lookahead_ = plan_lookahead(schedule, machine);
+  for (const Side side : kSides) lookahead_[side] = lookahead_lines(schedule, side);
   for (const Side side : kSides) {
     if (schedule.packed[side]) plan_buffer(schedule, side);
   }
@@ -117,11 +117,10 @@ void Box::plan_buffer(Schedule& schedule, Side side) {
     }
     if (is_grouped && role == Role::Step) size = size / steps_ * round_up(steps_, kernels_->group);
     if (role != (has_lanes ? Role::Lane : Role::Step)) continue;
-    // Padding a short row would cost more than it saves.
     if (is_grouped && has_lanes) {
       size =
           padded_row(size + (run_ < kernels_->lanes ? kernels_->lanes : 0), size_of(kernels_->sum));
-    } else if (!is_copy && size * width > 4 * kAlignment && run_ >= kernels_->lanes) {
+    } else if (!is_copy && size * width > kUnpaddedRowBytes && run_ >= kernels_->lanes) {
       size = padded_row(size, width);
     }
     buffer.row_length = size;
@@ -167,8 +166,8 @@ void Box::plan_tables(const Schedule& schedule, const Machine& machine) {
 
   double out_bytes = size_of(kernels_->sum);
   for (const Axis& axis : schedule.axes) out_bytes *= axis.is_summed() ? 1 : axis.extent;
-  tables_.prefetch_out = machine.is_far(out_bytes / machine.threads) && !is_packed(kOut) && lookahead_[kOut].empty() &&
-                         steps_ >= kStepsToHideMemory;
+  tables_.prefetch_out = machine.is_far(out_bytes / machine.threads) && !is_packed(kOut) &&
+                         lookahead_[kOut].empty() && steps_ >= kStepsToHideMemory;
 
   // Out is written in its own order if the columns of one tile can stay in L1 meanwhile.
   const std::vector<Offsets>& rows = tables_.rows;

@@ -117,9 +117,9 @@ class Grid final : public Stage {
     static std::atomic<std::uint64_t> runs = 0;
     const Addresses at{schedule_.swapped ? rhs : lhs, schedule_.swapped ? lhs : rhs, out};
     const std::uint64_t run = ++runs;
-    const Index units = kept_.size() * schedule_.parts;
+    const Index units = kept_.size() * schedule_.pacing.parts;
     const Index tasks =
-        schedule_.is_parallel ? std::min(units, thread_count() * kTasksPerThread) : 1;
+        schedule_.pacing.is_parallel ? std::min(units, thread_count() * kTasksPerThread) : 1;
     parallel_for(tasks, [&](Index task) {
       run_units(at, share_start(units, tasks, task), share_start(units, tasks, task + 1), run);
     });
@@ -151,8 +151,8 @@ class Grid final : public Stage {
 
   Cursor start_of(Index unit) const {
     const Index part = unit / kept_.size();
-    const Index begin = share_start(summed_.size(), schedule_.parts, part);
-    const Index end = share_start(summed_.size(), schedule_.parts, part + 1);
+    const Index begin = share_start(summed_.size(), schedule_.pacing.parts, part);
+    const Index end = share_start(summed_.size(), schedule_.pacing.parts, part + 1);
     const Place corner = kept_.locate(unit % kept_.size(), {{0, 0, part * part_bytes_}});
     return {unit, begin, end, begin, corner, summed_.locate(begin, corner)};
   }
@@ -221,10 +221,10 @@ class SumOfParts final : public Stage {
     const DType sum = schedule.kernels->sum;
     std::vector<Loop> dense(schedule.axes.begin(), schedule.axes.end());
     const Index part_bytes = round_up(make_dense(dense, kOut) * size_of(sum), kAlignment);
-    bytes_ = schedule.parts * part_bytes;
+    bytes_ = schedule.pacing.parts * part_bytes;
 
     // Integers wrap to the accumulator's width, and bools become zero or one, as they are added.
-    Contraction total{{{schedule.parts, part_bytes / size_of(sum), 0, 0}},
+    Contraction total{{{schedule.pacing.parts, part_bytes / size_of(sum), 0, 0}},
                       sum,
                       std::nullopt,
                       schedule.accumulator,
@@ -271,7 +271,7 @@ class SingleBox final : public Stage {
 }  // namespace
 
 std::unique_ptr<Stage> make_grid(Schedule schedule, const Machine& machine) {
-  if (schedule.parts > 1) return std::make_unique<SumOfParts>(std::move(schedule), machine);
+  if (schedule.pacing.parts > 1) return std::make_unique<SumOfParts>(std::move(schedule), machine);
   if (schedule.method != Method::Copy && schedule.packed == std::array<bool, 3>{} &&
       std::ranges::all_of(schedule.axes,
                           [](const Axis& axis) { return axis.box == axis.extent; })) {

@@ -59,7 +59,7 @@ void lanewise_kernel(const Tables& tables, const Work& work) {
   }
 }
 
-// Sums for kRows rows, in kSums / kRows interleaved parts each.
+// Sums for kSums rows, or for one row in kSums interleaved parts.
 template <class Ops, int kRows, bool kRhsHasLanes>
 HWY_INLINE void dot_rows(const Tables& tables, const Work& work, const Offsets* rows) {
   constexpr int kParts = kSums / kRows;
@@ -92,10 +92,12 @@ HWY_INLINE void dot_rows(const Tables& tables, const Work& work, const Offsets* 
     EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) add(r, r, rests[0].offset[kLhs], rests[0].lanes);
   }
 
+  auto totals = Ops::totals(Ops::finish(sums[0]), Ops::finish(sums[1]), Ops::finish(sums[2]),
+                            Ops::finish(sums[3]));
+  if constexpr (kRows == 1) totals[0] = (totals[0] + totals[1]) + (totals[2] + totals[3]);
+  const bool accumulate = work.accumulate;
   EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
-    auto sum = Ops::finish(sums[r]);
-    EINLOOM_UNROLL for (int s = r + kRows; s < kSums; s += kRows) sum = sum + Ops::finish(sums[s]);
-    ScalarArithmetic<typename Ops::Element>::store(Ops::total(sum), at[r].out, 1, work.accumulate);
+    ScalarArithmetic<typename Ops::Element>::store(totals[r], at[r].out, 1, accumulate);
   }
 }
 

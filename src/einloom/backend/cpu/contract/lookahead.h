@@ -1,13 +1,13 @@
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "einloom/backend/cpu/contract/schedule.h"
 
 namespace einloom::cpu::contract {
 
-/// For each tensor, an offset in every cache line of a box that is worth asking for ahead of time.
-std::array<std::vector<Index>, 3> plan_lookahead(const Schedule& schedule, const Machine& machine);
+/// An offset in each cache line of a tensor's box that the schedule asks for ahead of time, in the
+/// tensor's own order.
+std::vector<Index> lookahead_lines(const Schedule& schedule, Side side);
 
 }  // namespace einloom::cpu::contract

@@ -61,7 +61,8 @@ class Move {
 Move::Kernel run_kernel(Index run_bytes);
 /// Null if there is none for elements of this width, or for so few source rows.
 Move::Kernel transposition_kernel(Index element_bytes, Index source_rows);
-/// Null if there is none for so many rows. The rows are interleaved on one side, and apart on the other.
+/// Null if there is none for so many rows. The rows are interleaved on one side, and apart on the
+/// other.
 Move::Kernel interleaving_kernel(Index element_bytes, Index rows, bool in_source);
 
 }  // namespace einloom::cpu::contract

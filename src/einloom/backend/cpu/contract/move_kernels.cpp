@@ -154,9 +154,11 @@ void interleave(const Move::Tables& tables, const std::byte* source, std::byte* 
       if constexpr (kInSource) {
         if constexpr (kRows == 2) hn::LoadInterleaved2(d, from + 2 * i, rows[0], rows[1]);
         if constexpr (kRows == 3) hn::LoadInterleaved3(d, from + 3 * i, rows[0], rows[1], rows[2]);
-        for (int r = 0; r < kRows; ++r) hn::StoreU(rows[r], d, reinterpret_cast<T*>(destination + outer.to + r * stride) + i);
+        for (int r = 0; r < kRows; ++r)
+          hn::StoreU(rows[r], d, reinterpret_cast<T*>(destination + outer.to + r * stride) + i);
       } else {
-        for (int r = 0; r < kRows; ++r) rows[r] = hn::LoadU(d, reinterpret_cast<const T*>(source + outer.from + r * stride) + i);
+        for (int r = 0; r < kRows; ++r)
+          rows[r] = hn::LoadU(d, reinterpret_cast<const T*>(source + outer.from + r * stride) + i);
         if constexpr (kRows == 2) hn::StoreInterleaved2(rows[0], rows[1], d, to + 2 * i);
         if constexpr (kRows == 3) hn::StoreInterleaved3(rows[0], rows[1], rows[2], d, to + 3 * i);
       }

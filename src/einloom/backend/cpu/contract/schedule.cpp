@@ -40,7 +40,9 @@ Index box_at(const Schedule& schedule, const Axis& axis, int level) {
   if (level == 0) return axis.extent;
   const bool is_first = &axis == schedule.axes.data() && lanes > 1;
   const Index rounded = round_up(even, tile);
-  if (rounded - even <= even / 8) return std::min(axis.extent, rounded);
+  // Among few boxes, a short last one would leave a thread idle.
+  const bool has_many = level >= 4 && even >= tile;
+  if (rounded - even <= even / (has_many ? 3 : 32)) return std::min(axis.extent, rounded);
   if (is_first) return std::min(axis.extent, round_up(even, lanes));
   // Pairs or fours of the first axis may fill whole vectors.
   const Index fill = lanes / std::gcd(lanes, schedule.axes[0].box);
@@ -48,10 +50,13 @@ Index box_at(const Schedule& schedule, const Axis& axis, int level) {
   return even > 2 && axis.extent % (even + 1) == 0 && axis.extent % even != 0 ? even + 1 : even;
 }
 
+using Estimate = std::optional<Pacing>;
+constexpr double kNever = std::numeric_limits<double>::infinity();
+
 class BoxSearch {
  public:
   BoxSearch(Schedule& schedule, const Machine& machine)
-      : schedule_(schedule), model_(schedule, machine) {}
+      : schedule_(schedule), machine_(machine), gauge_(schedule) {}
 
   // Starts from a few tiles, and a cache line of each tensor. No smaller box is worth weighing.
   void start() {
@@ -62,9 +67,11 @@ class BoxSearch {
       }
     }
     const Index lanes = 3 * schedule_.kernels->lanes;
-    for (const auto& [role, size] : {std::pair(Role::Lane, lanes), {Role::Step, 12}, {Role::Row, 12}}) {
+    for (const auto& [role, size] :
+         {std::pair(Role::Lane, lanes), {Role::Step, 12}, {Role::Row, 12}}) {
       Index wanted = size;
-      for (const Axis& axis : schedule_.axes) wanted = axis.role == role ? divide_up(wanted, axis.box) : wanted;
+      for (const Axis& axis : schedule_.axes)
+        wanted = axis.role == role ? divide_up(wanted, axis.box) : wanted;
       for (Axis& axis : schedule_.axes) {
         if (axis.role != role) continue;
         const Index before = axis.box;
@@ -86,10 +93,10 @@ class BoxSearch {
   void grow() {
     struct Option {
       Axis* axis;
-      double saving = std::numeric_limits<double>::infinity();
+      double saving = kNever;
       bool is_fresh = false;
       Index box = 0;
-      Estimate estimate{};
+      Estimate estimate = {};
     };
     std::vector<Option> options;
     options.reserve(schedule_.axes.size());
@@ -112,7 +119,7 @@ class BoxSearch {
         best->box = axis.box = larger(axis);
         best->estimate = estimate();
         best->saving = saving_of(best->estimate);
-        if (!best->estimate.fits) break;
+        if (!best->estimate) break;
       }
       axis.box = before;
     }
@@ -143,18 +150,16 @@ class BoxSearch {
 
   Estimate estimate() {
     ++estimates_;
-    return model_.estimate();
+    return contract::estimate(schedule_, gauge_.measure(), machine_);
   }
 
   double saving_of(const Estimate& other) const {
-    return other.fits ? schedule_.cycles * (1 - kWorthwhile) - other.cycles : 0;
+    return other ? schedule_.pacing.cycles * (1 - kWorthwhile) - other->cycles : 0;
   }
 
   bool accept(const Estimate& other) {
-    schedule_.cycles = other.fits ? other.cycles : std::numeric_limits<double>::infinity();
-    schedule_.parts = other.parts;
-    schedule_.is_parallel = other.is_parallel;
-    return other.fits;
+    schedule_.pacing = other.value_or(Pacing{kNever});
+    return other.has_value();
   }
 
   bool accept_if_faster() {
@@ -163,7 +168,8 @@ class BoxSearch {
   }
 
   bool allows(const Axis& axis, Index box) const {
-    return axis.extent % box == 0 || is_ragged(axis) || std::ssize(schedule_.axes) <= kMaxRaggedAxes ||
+    return axis.extent % box == 0 || is_ragged(axis) ||
+           std::ssize(schedule_.axes) <= kMaxRaggedAxes ||
            std::ranges::count_if(schedule_.axes, is_ragged) < kMaxRaggedAxes;
   }
 
@@ -193,21 +199,22 @@ class BoxSearch {
   }
 
   Schedule& schedule_;
-  CostModel model_;
+  const Machine& machine_;
+  ShapeGauge gauge_;
   int estimates_ = 0;
 };
 
 // Returns the number of estimates that it took.
 int fit_roughly(Schedule& schedule, const Machine& machine) {
   BoxSearch search(schedule, machine);
-  if (search.resume() && schedule.cycles <= kSingleBoxCycles) return 1;
+  if (search.resume() && schedule.pacing.cycles <= kSingleBoxCycles) return 1;
   search.start();
   search.grow();
   return search.estimates();
 }
 
 void refine(Schedule& schedule, const Machine& machine) {
-  if (schedule.cycles <= kSingleBoxCycles) return;
+  if (schedule.pacing.cycles <= kSingleBoxCycles) return;
   BoxSearch search(schedule, machine);
   while (search.estimates() < kEstimates / 2 && search.trade()) search.grow();
 }
@@ -241,19 +248,20 @@ Schedule best_schedule(const Problem& problem, const Machine& machine) {
   std::vector<Schedule*> order;
   order.reserve(candidates.size());
   for (Schedule& candidate : candidates) {
-    candidate.cycles = CostModel(candidate, machine).lower_bound();
+    candidate.pacing.cycles = lower_bound(candidate, ShapeGauge(candidate).measure(), machine);
     order.push_back(&candidate);
   }
   const auto is_faster = [](const Schedule* a, const Schedule* b) {
-    return std::pair(a->cycles, a) < std::pair(b->cycles, b);
+    return std::pair(a->pacing.cycles, a) < std::pair(b->pacing.cycles, b);
   };
   std::ranges::sort(order, is_faster);
 
-  double best = std::numeric_limits<double>::infinity();
+  double best = kNever;
   auto end = order.begin();
-  for (int spent = 0; end != order.end() && (*end)->cycles < best && spent < kEstimates; ++end) {
+  for (int spent = 0; end != order.end() && (*end)->pacing.cycles < best && spent < kEstimates;
+       ++end) {
     spent += fit_roughly(**end, machine);
-    best = std::min(best, (*end)->cycles);
+    best = std::min(best, (*end)->pacing.cycles);
   }
   std::sort(order.begin(), end, is_faster);
   end = std::min(end, order.begin() + 2);
@@ -265,7 +273,8 @@ Schedule best_schedule(const Problem& problem, const Machine& machine) {
   for (Schedule& other : candidates) {
     if (&other == found || !differ_only_in_packing(other, *found)) continue;
     other.axes = found->axes;
-    if (BoxSearch(other, machine).resume() && other.cycles < winner->cycles) winner = &other;
+    if (BoxSearch(other, machine).resume() && other.pacing.cycles < winner->pacing.cycles)
+      winner = &other;
   }
   if (winner != found) refine(*winner, machine);
   return std::move(*winner);

@@ -22,17 +22,6 @@ struct Machine {
   /// Whether it is unlikely to be in any cache. Systems report the last level's size unreliably,
   /// and other cores compete for it.
   static bool is_uncached(double bytes) { return bytes > (12 << 20); }
-  /// Whether Tile should fetch a tensor's next box ahead. The processor does as well unaided when
-  /// it reads long runs, or from a cache.
-  static bool wants_lookahead(Side side, double bytes, double run_bytes) {
-    return is_uncached(bytes) && (side == kOut || run_bytes < 1024);
-  }
-  /// How much of a next box of this size to fetch: it shares L2 with the present one and with
-  /// buffers. A small share would not repay its table.
-  double lookahead_share(double bytes) const {
-    const double share = l2 / 6.0 / bytes;
-    return share >= 1 ? 1 : share >= 0.25 ? share : 0;
-  }
 };
 
 /// Which of a kernel's tables a loop goes into.
@@ -43,6 +32,19 @@ struct Axis : Loop {
   Index box;  // How much of the extent one box covers.
 
   Index box_count() const { return divide_up(extent, box); }
+};
+
+/// A buffer's rows are padded to whole cache lines, unless they are this short.
+inline constexpr Index kUnpaddedRowBytes = 256;
+
+/// How a schedule's boxes are run.
+struct Pacing {
+  double cycles = 0;
+  /// The sum is computed in this many parts, each into memory of its own, and these are added.
+  Index parts = 1;
+  bool is_parallel = false;
+  /// The share of each tensor's next box that Tile asks for while it computes this one.
+  std::array<float, 3> lookahead{};
 };
 
 /// One way to compute a problem.
@@ -58,11 +60,7 @@ struct Schedule {
   /// The tensors that pass through a buffer, one box at a time.
   std::array<bool, 3> packed;
   std::array<bool, 3> converts;
-
-  /// The sum is computed in this many parts, each into memory of its own, and these are added.
-  Index parts = 1;
-  bool is_parallel = false;
-  double cycles = 0;
+  Pacing pacing;
 
   bool sums_across_lanes() const { return method == Method::Dot || method == Method::Sum; }
   /// Whether the kernel reads or writes whole vectors of this tensor.
@@ -79,7 +77,7 @@ struct Schedule {
 /// Every way to compute the problem that is worth weighing, each as a single box.
 std::vector<Schedule> strategies(const Problem& problem);
 
-/// Cuts a schedule into boxes that suit the machine, and sets its parts and cycles.
+/// Cuts a schedule into boxes that suit the machine, and sets its pacing.
 void fit(Schedule& schedule, const Machine& machine);
 
 /// The fitted schedule with the fewest cycles.

@@ -10,7 +10,8 @@ namespace einloom::cpu::contract {
 namespace {
 
 Role role_of(const Loop& loop, Method method) {
-  if (loop.is_summed()) return method == Method::Dot || method == Method::Sum ? Role::Lane : Role::Step;
+  if (loop.is_summed())
+    return method == Method::Dot || method == Method::Sum ? Role::Lane : Role::Step;
   const bool in_lhs = loop.stride[kLhs] != 0;
   const bool in_rhs = loop.stride[kRhs] != 0;
   if (method == Method::Tile) return !in_lhs ? Role::Lane : in_rhs ? Role::Batch : Role::Row;
@@ -68,9 +69,9 @@ class Enumerator {
     std::ranges::sort(schedule.axes, {}, [&](const Axis& axis) {
       // Unsigned, so that a stride of zero comes last.
       const auto rank = [&](Side side) { return std::uint64_t(std::abs(axis.stride[side])) - 1; };
-      const std::uint64_t first = axis.role == Role::Lane                   ? rank(leader)
+      const std::uint64_t first = axis.role == Role::Lane                  ? rank(leader)
                                   : axis.role == Role::Step && follows_lhs ? rank(kLhs)
-                                                                            : 0;
+                                                                           : 0;
       return std::tuple(axis.role, first, rank(by_size[0]), rank(by_size[1]), rank(by_size[2]));
     });
   }

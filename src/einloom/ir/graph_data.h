@@ -42,6 +42,7 @@ struct Variable {
   ValueId activation;  ///< What get_variable returns: the value, or a cast of it.
   ValueId initial;
   bool trainable;
+  std::optional<ValueId> assigned;  ///< By the latest assign, for the layout search.
 };
 
 /// Where random operations take their keys from. Each one takes the next stream.

@@ -97,7 +97,10 @@ Update assign(const Tensor& variable, const Operand& new_value) {
     fail<TypeError>("assign: variable {} is {}, and would lose the imaginary part",
                     to_string(stored), name_of(stored.dtype()));
   }
-  return {stored, fitted("assign", value, stored.mesh(), stored.shape(), stored.dtype())};
+  const Tensor next = fitted("assign", value, stored.mesh(), stored.shape(), stored.dtype());
+  GraphData& graph = stored.graph().data();
+  graph.variables[graph.variable_by_value.at(stored.id())].assigned = next.id();
+  return {stored, next};
 }
 
 Update assign_add(const Tensor& variable, const Operand& delta) {

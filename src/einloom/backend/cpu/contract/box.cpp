@@ -74,6 +74,7 @@ Box::Box(Schedule schedule, const Machine& machine)
   if (schedule.lane_run().first < kernels_->lanes) {
     for (const Side side : {kLhs, kRhs}) schedule.packed[side] |= schedule.has_lanes(side);
   }
+  schedule.packed[kLhs] |= !schedule.has_whole_groups();
   std::tie(run_, run_axes_) = schedule.lane_run();
   for (const Axis& axis : schedule.axes) steps_ *= axis.role == Role::Step ? axis.box : 1;
   for (const Side side : kSides) lookahead_[side] = lookahead_lines(schedule, side);
@@ -185,8 +186,9 @@ void Box::group_steps() {
   const Index group_bytes = size_of(kernels_->sum);
   const Index row_bytes = buffers_[kRhs].row_length * group_bytes;
   const Index groups = divide_up(steps_, kernels_->group);
+  for (Index i = 0; i < groups; ++i)
+    tables_.steps[i] = {tables_.steps[i * kernels_->group].lhs, (i + 1) * row_bytes};
   tables_.steps.resize(groups);
-  for (Index i = 0; i < groups; ++i) tables_.steps[i] = {i * group_bytes, (i + 1) * row_bytes};
   for (Index i = 0; i < std::ssize(tables_.batches); ++i) {
     tables_.batches[i][kRhs] = i * (groups + 1) * row_bytes;
   }
@@ -203,12 +205,11 @@ void Box::pack(Side side, const std::byte* from, std::byte* to) const {
   (*moves_[side])(from, staging);
   if (buffer.conversion.is_needed()) buffer.conversion(staging, to, buffer.elements);
 
-  if (side == kLhs && kernels_->prepare_lhs != nullptr) kernels_->prepare_lhs(to, bytes);
-  if (side == kRhs && kernels_->prepare_rhs != nullptr) {
+  if (side == kRhs && kernels_->interleave_rhs != nullptr) {
     const Index batch_bytes = bytes / std::ssize(tables_.batches);
     for (Index i = 0; i < std::ssize(tables_.batches); ++i) {
-      kernels_->prepare_rhs(staging + i * batch_bytes, to + tables_.batches[i][kRhs],
-                            round_up(steps_, kernels_->group), buffer.row_length);
+      kernels_->interleave_rhs(staging + i * batch_bytes, to + tables_.batches[i][kRhs],
+                               round_up(steps_, kernels_->group), buffer.row_length);
     }
   }
 }

@@ -1,5 +1,5 @@
 // Costs are cycles of one core, and need only rank schedules. The small numbers in the formulas
-// were fitted to the times of about 6,000 schedules of 250 equations, most of them random, on
+// were fitted to the times of about 3,800 schedules of 250 equations, most of them random, on
 // AVX-512.
 
 #include "einloom/backend/cpu/contract/cost.h"
@@ -61,7 +61,8 @@ class Model {
     double bytes = 0;
     for (const Side side : kSides) {
       const Footprint& tensor = shape.tensors[side];
-      lookahead_[side] = is_tile() && Machine::is_uncached(tensor.tensor_bytes) &&
+      lookahead_[side] = is_tile() && memory_matters() &&
+                         Machine::is_uncached(tensor.tensor_bytes) &&
                          (side == kOut || has_time || !is_predictable(side));
       bytes += lookahead_[side] * tensor.runs * tensor.run_bytes;
     }
@@ -76,6 +77,7 @@ class Model {
   bool fits() const {
     const double buffers = std::min(kBufferBytes / machine_.threads, 2.0 * machine_.l2);
     if (shape_.buffer_bytes > buffers) return false;
+    if (!schedule_.packed[kLhs] && !schedule_.has_whole_groups()) return false;
     if (is_copy()) return kernel_bytes(kOut) <= machine_.l2 / 8.0;
     // An operand that is read more than once in a box must stay in L2 meanwhile.
     const auto stays = [&](Side side) {
@@ -114,6 +116,15 @@ class Model {
  private:
   bool is_tile() const { return schedule_.method == Method::Tile; }
   bool is_copy() const { return schedule_.method == Method::Copy; }
+
+  // Otherwise large boxes, which reuse more, beat the small ones that can be fetched ahead.
+  bool memory_matters() const {
+    double products = shape_.whole_boxes;
+    for (const double size : shape_.sizes) products *= size;
+    double bytes = 0;
+    for (const Footprint& tensor : shape_.tensors) bytes += tensor.tensor_bytes;
+    return 12 * bytes * kMemory.byte * kernels_.lanes * kernels_.group > products * kernels_.cycles;
+  }
 
   double kernel_bytes(Side side) const {
     return shape_.tensors[side].elements * size_of(schedule_.kernel_type(side));
@@ -214,7 +225,7 @@ class Model {
         each = 0.26;
       }
     }
-    if (schedule_.converts[side] || (kernels_.group > 1 && side != kOut)) each += 0.1;
+    if (schedule_.converts[side] || (kernels_.group > 1 && side == kRhs)) each += 0.1;
     return kMoveCycles + tensor.elements * each;
   }
 

@@ -26,16 +26,15 @@ struct BFloat16Pairs : RealArithmetic<float> {
 
 // The instruction wants lhs unsigned. So 128 is added to it, and sums start from -128 · Σ rhs.
 struct Int8Quads : RealArithmetic<std::uint32_t> {
+  static HWY_INLINE Vector broadcast(const std::byte* at) {
+    return hn::Xor(RealArithmetic::broadcast(at), hn::Set(Tag(), 0x80808080));
+  }
   static HWY_INLINE Vector start(const std::byte* rhs) { return load(rhs); }
   static HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
     return sum;
   }
 };
-
-void add_128(std::byte* data, Index bytes) {
-  for (Index i = 0; i < bytes; ++i) data[i] ^= std::byte{0x80};
-}
 
 template <class Narrow>
 void interleave(const std::byte* from, std::byte* to, Index steps, Index length) {
@@ -71,8 +70,7 @@ constexpr Kernels grouped(DType operand) {
           .cycles = BFloat16Pairs::kCycles,
           .tile = tile_kernel<Ops>,
           .group = 4 / sizeof(Narrow),
-          .prepare_lhs = sizeof(Narrow) == 1 ? add_128 : nullptr,
-          .prepare_rhs = interleave<Narrow>};
+          .interleave_rhs = interleave<Narrow>};
 }
 
 constexpr Kernels kBFloat16 = grouped<BFloat16Pairs, std::uint16_t>(DType::BFloat16);

@@ -79,12 +79,10 @@ struct Kernels {
   Kernel scaled_sum = nullptr;
   Kernel scalar = nullptr;
 
-  // Some instructions sum a `group` of narrow products in each lane. They serve only Tile, and read
-  // packed operands that have passed through these functions.
+  /// Some instructions sum a group of narrow products in each lane. They serve only Tile.
   int group = 1;
-  void (*prepare_lhs)(std::byte* data, Index bytes) = nullptr;
   /// Interleaves each group of `steps` rows of `length` elements, after one row of initial sums.
-  void (*prepare_rhs)(const std::byte* from, std::byte* to, Index steps, Index length) = nullptr;
+  void (*interleave_rhs)(const std::byte* from, std::byte* to, Index steps, Index length) = nullptr;
 };
 
 /// The type in which kernels keep sums of `accumulator`. Narrow integers wrap alike in 32 bits, and

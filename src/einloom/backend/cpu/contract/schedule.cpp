@@ -43,6 +43,7 @@ Index box_at(const Schedule& schedule, const Axis& axis, int level) {
   // Among few boxes, a short last one would leave a thread idle.
   const bool has_many = level >= 4 && even >= tile;
   if (rounded - even <= even / (has_many ? 3 : 32)) return std::min(axis.extent, rounded);
+  if (axis.role == Role::Step && tile > 1) return std::min(axis.extent, rounded);
   if (is_first) return std::min(axis.extent, round_up(even, lanes));
   // Pairs or fours of the first axis may fill whole vectors.
   const Index fill = lanes / std::gcd(lanes, schedule.axes[0].box);

@@ -65,6 +65,8 @@ struct Schedule {
   bool sums_across_lanes() const { return method == Method::Dot || method == Method::Sum; }
   /// Whether the kernel reads or writes whole vectors of this tensor.
   bool has_lanes(Side side) const;
+  /// Whether each group of steps in a box lies together in lhs, as a grouped kernel reads it.
+  bool has_whole_groups() const;
   /// The type of a tensor's elements as the kernel sees them.
   DType kernel_type(Side side) const;
   /// From an operand's own type to the kernel's, or from the kernel's to that of out.

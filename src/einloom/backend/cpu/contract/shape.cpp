@@ -80,7 +80,8 @@ BoxShape ShapeGauge::measure() const {
     if (!schedule_.packed[side]) continue;
     // Packing repeats a broadcast element along the lanes.
     if (schedule_.has_lanes(side)) tensor.elements = std::max(tensor.elements, shape.run);
-    const bool is_staged = schedule_.converts[side] || schedule_.kernels->group > 1;
+    const bool is_staged =
+        schedule_.converts[side] || (side == kRhs && schedule_.kernels->group > 1);
     shape.buffer_bytes +=
         tensor.elements * (size_of(schedule_.kernel_type(side)) + (is_staged ? tensor.width : 0));
   }

@@ -78,7 +78,8 @@ class Enumerator {
 
   static bool must_pack(const Schedule& schedule, Side side) {
     if (schedule.method == Method::Copy) return side != kRhs && schedule.converts[kLhs];
-    if (side != kOut && schedule.kernels->group > 1) return true;
+    if (side == kRhs && schedule.kernels->group > 1) return true;
+    if (side == kLhs && !schedule.has_whole_groups()) return true;
     if (schedule.converts[side]) return true;
     return schedule.has_lanes(side) && schedule.axes[0].stride[side] != 1;
   }
@@ -114,6 +115,12 @@ bool Schedule::has_lanes(Side side) const {
   if (method == Method::Tile) return side != kLhs;
   if (method == Method::Sum) return side == kLhs;
   return method == Method::Lanewise || (method == Method::Dot && side != kOut);
+}
+
+bool Schedule::has_whole_groups() const {
+  if (kernels->group == 1) return true;
+  const auto first = std::ranges::find(axes, Role::Step, &Axis::role);
+  return first != axes.end() && first->stride[kLhs] == 1 && first->box % kernels->group == 0;
 }
 
 DType Schedule::kernel_type(Side side) const {

@@ -15,6 +15,7 @@ void bind_elementwise(nanobind::module_& module);
 void bind_operations(nanobind::module_& module);
 void bind_variables(nanobind::module_& module);
 void bind_nn(nanobind::module_& module);
+void bind_optimizers(nanobind::module_& module);
 void bind_runtime(nanobind::module_& module);
 void bind_control(nanobind::module_& module);
 

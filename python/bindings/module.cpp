@@ -34,6 +34,7 @@ NB_MODULE(_core, module) {
   einloom::python::bind_operations(module);
   einloom::python::bind_variables(module);
   einloom::python::bind_nn(module);
+  einloom::python::bind_optimizers(module);
   einloom::python::bind_runtime(module);
   einloom::python::bind_control(module);
 }

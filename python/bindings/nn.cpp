@@ -3,7 +3,6 @@
 #include "bindings.h"
 #include "einloom/nn/dense.h"
 #include "einloom/nn/losses.h"
-#include "einloom/nn/optimizers.h"
 #include "graph_casters.h"
 
 namespace nb = nanobind;
@@ -37,38 +36,10 @@ void bind_layers(nb::module_ module) {
              "logits"_a, "targets"_a, "The loss of each element, whose target is a probability.");
 }
 
-void bind_optimizers(nb::module_ module) {
-  using optimize::Optimizer;
-  nb::class_<Optimizer>(module, "Optimizer", "Turns gradients into updates.")
-      .def("apply_grads", &Optimizer::apply_grads, "grads"_a, "variables"_a,
-           "The updates of the variables and of the optimizer's state.")
-      .def("apply_grad", &Optimizer::apply_grad, "grad"_a.none(), "var"_a,
-           "The updates of one variable and of its state.")
-      .def("minimize", &Optimizer::minimize, "loss"_a, "variables"_a = nb::none(),
-           "The updates that lower `loss`, of `variables` or else of all trainable ones.");
-  nb::class_<optimize::SgdOptimizer, Optimizer>(module, "SgdOptimizer", "Gradient descent.")
-      .def(nb::init<Operand>(), "learning_rate"_a);
-
-  const optimize::AdamWOptions defaults;
-  nb::class_<optimize::AdamWOptimizer, Optimizer>(
-      module, "AdamWOptimizer", "Adam with bias correction and decoupled weight decay.")
-      .def(
-          "__init__",
-          [](optimize::AdamWOptimizer* self, const Operand& learning_rate, double weight_decay_rate,
-             double beta_1, double beta_2, double epsilon) {
-            new (self) optimize::AdamWOptimizer(learning_rate,
-                                                {weight_decay_rate, beta_1, beta_2, epsilon});
-          },
-          "learning_rate"_a, "weight_decay_rate"_a = defaults.weight_decay_rate,
-          "beta_1"_a = defaults.beta_1, "beta_2"_a = defaults.beta_2,
-          "epsilon"_a = defaults.epsilon);
-}
-
 }  // namespace
 
 void bind_nn(nb::module_& module) {
   bind_layers(module.def_submodule("layers", "Layers and losses."));
-  bind_optimizers(module.def_submodule("optimize", "Optimizers."));
 }
 
 }  // namespace einloom::python

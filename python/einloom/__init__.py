@@ -5,9 +5,10 @@ import sys as _sys
 from einloom._core import *  # noqa: F403
 from einloom._core import initializers as initializers
 from einloom._core import layers as layers
+from einloom._core import learning_rate_schedules as learning_rate_schedules
 from einloom._core import optimize as optimize
 from einloom._dimension import Dimension as Dimension
 
 # So that `import einloom.layers` works, as `einloom.layers` does.
-for _module in (initializers, layers, optimize):
+for _module in (initializers, layers, learning_rate_schedules, optimize):
     _sys.modules[_module.__name__.replace("._core", "")] = _module

@@ -5,6 +5,7 @@
 #include "einloom/backend/cpu/instruction_set.h"
 #include "einloom/base/error.h"
 #include "einloom/nn/dense.h"
+#include "einloom/nn/learning_rate_schedules.h"
 #include "einloom/nn/losses.h"
 #include "einloom/nn/optimizers.h"
 #include "einloom/ops/creation.h"

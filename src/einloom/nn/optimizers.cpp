@@ -1,32 +1,104 @@
 #include "einloom/nn/optimizers.h"
 
+#include <algorithm>
+#include <regex>
+
 #include "einloom/base/fail.h"
+#include "einloom/ir/graph_data.h"
 #include "einloom/ops/creation.h"
 #include "einloom/ops/elementwise.h"
+#include "einloom/ops/reductions.h"
 #include "einloom/ops/reshape.h"
 #include "einloom/transform/gradients.h"
 
 namespace einloom::optimize {
+namespace {
 
-std::vector<Update> Optimizer::apply_grads(const std::vector<std::optional<Tensor>>& grads,
+constexpr const char* kGlobalStep = "global_step";
+constexpr const char* kNextGlobalStep = "next_global_step";
+
+// All optimizers of a graph assign the same tensor, so that one program may have several of them.
+std::optional<Update> advance_global_step(const Graph& graph) {
+  const GraphData& data = graph.data();
+  const auto found = data.variable_by_name.find(kGlobalStep);
+  if (found == data.variable_by_name.end()) return {};
+  const Tensor step(graph, data.variables[found->second].value);
+  for (ValueId id = step.id(); id < data.values.size(); ++id) {
+    if (data.values[id].name == kNextGlobalStep) return Update{step, {graph, id}};
+  }
+  return Update{step, (step + 1).named(kNextGlobalStep)};
+}
+
+bool matches(const NamePatterns& patterns, const Tensor& variable) {
+  return std::ranges::any_of(patterns, [name = variable.name()](const std::string& pattern) {
+    try {
+      return std::regex_search(name, std::regex(pattern));
+    } catch (const std::regex_error& error) {
+      fail(R"("{}" is not a regular expression: {})", pattern, error.what());
+    }
+  });
+}
+
+void expect_fraction(std::string_view name, double value) {
+  if (!(value >= 0 && value < 1)) fail("{} is {}, but must be in [0, 1)", name, value);
+}
+
+Tensor squared_magnitude(const Tensor& x) { return real(x * conj(x)); }
+Tensor root_mean_square(const Tensor& x) { return sqrt(reduce_mean(squared_magnitude(x))); }
+
+}  // namespace
+
+Tensor get_or_create_global_step(const Mesh& mesh) {
+  const GraphData& data = mesh.graph().data();
+  const auto found = data.variable_by_name.find(kGlobalStep);
+  if (found != data.variable_by_name.end()) {
+    return replace_mesh({mesh.graph(), data.variables[found->second].value}, mesh);
+  }
+  return get_variable(mesh, std::string("/") + kGlobalStep, {}, {.dtype = DType::Int64});
+}
+
+std::pair<OptionalTensors, Tensor> clip_by_global_norm(const OptionalTensors& grads,
+                                                       double clip_norm) {
+  if (!(clip_norm > 0)) fail("clip_by_global_norm: clip_norm is {}, but must be > 0", clip_norm);
+  std::vector<Tensor> sums;
+  for (const std::optional<Tensor>& grad : grads) {
+    if (!grad) continue;
+    const Tensor sum = reduce_sum(squared_magnitude(widen(*grad)));
+    sums.push_back(sums.empty() ? sum : replace_mesh(sum, sums[0].mesh()));
+  }
+  if (sums.empty()) fail("clip_by_global_norm: there are no gradients");
+  const Tensor norm = sqrt(add_n(sums));
+  const Tensor factor = 1 / maximum(norm / clip_norm, 1);
+  OptionalTensors clipped = grads;
+  for (std::optional<Tensor>& grad : clipped) {
+    if (grad) grad = cast(widen(*grad) * replace_mesh(factor, grad->mesh()), grad->dtype());
+  }
+  return {clipped, norm};
+}
+
+std::vector<Update> Optimizer::apply_grads(const OptionalTensors& grads,
                                            const std::vector<Tensor>& variables) const {
   if (grads.size() != variables.size()) {
     fail("apply_grads: there are {} gradients but {} variables", grads.size(), variables.size());
   }
   std::vector<Update> updates;
   for (std::size_t i = 0; i < grads.size(); ++i) {
-    for (Update& update : apply_grad(grads[i], variables[i])) updates.push_back(std::move(update));
+    const Tensor stored = stored_variable(variables[i]);
+    const std::optional<Tensor>& grad = grads[i];
+    if (!grad) continue;
+    expect_within("apply_grad", stored.shape(), grad->shape());
+    expect_within("apply_grad", grad->shape(), stored.shape());
+    const Tensor wide = cast(transpose(*grad, stored.shape()), accumulator_type(stored.dtype()));
+    for (Update& update : step(wide, stored)) updates.push_back(std::move(update));
   }
+  if (updates.empty()) return updates;
+  if (const auto advance = advance_global_step(variables[0].graph())) updates.push_back(*advance);
   return updates;
 }
 
 std::vector<Update> Optimizer::apply_grad(const std::optional<Tensor>& grad,
                                           const Tensor& variable) const {
-  const Tensor stored = stored_variable(variable);
-  if (!grad) return {};
-  expect_within("apply_grad", stored.shape(), grad->shape());
-  expect_within("apply_grad", grad->shape(), stored.shape());
-  return step(cast(transpose(*grad, stored.shape()), accumulator_type(stored.dtype())), stored);
+  return apply_grads({grad}, {variable});
 }
 
 std::vector<Update> Optimizer::minimize(const Tensor& loss,
@@ -38,10 +110,9 @@ std::vector<Update> Optimizer::minimize(const Tensor& loss,
   return updates;
 }
 
-Tensor Optimizer::slot(const Tensor& variable, const std::string& name, const Shape& shape,
+Tensor Optimizer::slot(const Tensor& variable, const std::string& suffix, const Shape& shape,
                        DType dtype) {
-  const VariableScope scope(variable);
-  return get_variable(variable.mesh(), name, shape,
+  return get_variable(variable.mesh(), "/" + variable.name() + suffix, shape,
                       {.dtype = dtype, .initializer = initializers::zeros(), .trainable = false});
 }
 
@@ -55,19 +126,29 @@ std::vector<Update> SgdOptimizer::step(const Tensor& grad, const Tensor& variabl
   return {assign_sub(variable, grad * beside(learning_rate_, grad))};
 }
 
-AdamWOptimizer::AdamWOptimizer(Operand learning_rate, const AdamWOptions& options)
-    : learning_rate_(std::move(learning_rate)), options_(options) {
-  for (const double beta : {options.beta_1, options.beta_2}) {
-    if (!(beta >= 0 && beta < 1)) fail("AdamW: a beta is {}, but must be in [0, 1)", beta);
-  }
+MomentumOptimizer::MomentumOptimizer(Operand learning_rate, double momentum)
+    : learning_rate_(std::move(learning_rate)), momentum_(momentum) {
+  expect_fraction("momentum", momentum);
+}
+
+std::vector<Update> MomentumOptimizer::step(const Tensor& grad, const Tensor& variable) const {
+  const Tensor velocity = slot(variable, "_momentum_v", grad.shape(), grad.dtype());
+  const Tensor next = grad * beside(learning_rate_, grad) + velocity * momentum_;
+  return {assign_sub(variable, next), assign(velocity, next)};
+}
+
+AdamWOptimizer::AdamWOptimizer(Operand learning_rate, AdamWOptions options)
+    : learning_rate_(std::move(learning_rate)), options_(std::move(options)) {
+  expect_fraction("beta_1", options_.beta_1);
+  expect_fraction("beta_2", options_.beta_2);
 }
 
 std::vector<Update> AdamWOptimizer::step(const Tensor& grad, const Tensor& variable) const {
-  const auto [weight_decay_rate, beta_1, beta_2, epsilon] = options_;
+  const auto& [weight_decay_rate, beta_1, beta_2, epsilon, excluded] = options_;
   const DType real_dtype = real_type(grad.dtype());
-  const Tensor count = slot(variable, "adam_step", {}, DType::Int64);
-  const Tensor m = slot(variable, "adam_m", grad.shape(), grad.dtype());
-  const Tensor v = slot(variable, "adam_v", grad.shape(), real_dtype);
+  const Tensor count = slot(variable, "/adam_step", {}, DType::Int64);
+  const Tensor m = slot(variable, "/adam_m", grad.shape(), grad.dtype());
+  const Tensor v = slot(variable, "/adam_v", grad.shape(), real_dtype);
 
   // Everything that is the same for all elements is computed once, in float64.
   const Tensor next_count = count + 1;
@@ -78,13 +159,110 @@ std::vector<Update> AdamWOptimizer::step(const Tensor& grad, const Tensor& varia
   const Tensor floor = cast(epsilon * root_correction, real_dtype);
 
   const Tensor next_m = beta_1 * m + (1 - beta_1) * grad;
-  const Tensor next_v = beta_2 * v + (1 - beta_2) * real(grad * conj(grad));
+  const Tensor next_v = beta_2 * v + (1 - beta_2) * squared_magnitude(grad);
   Tensor decayed = variable;
-  if (weight_decay_rate != 0) {
+  if (weight_decay_rate != 0 && !matches(excluded, variable)) {
     decayed = variable * cast(1 - rate * (ones_like(t) * weight_decay_rate), real_dtype);
   }
   return {assign(variable, decayed - step_size * next_m / (sqrt(next_v) + floor)),
           assign(m, next_m), assign(v, next_v), assign(count, next_count)};
+}
+
+AdamWeightDecayOptimizer::AdamWeightDecayOptimizer(Operand learning_rate,
+                                                   AdamWeightDecayOptions options)
+    : learning_rate_(std::move(learning_rate)), options_(std::move(options)) {
+  expect_fraction("beta_1", options_.beta_1);
+  expect_fraction("beta_2", options_.beta_2);
+}
+
+std::vector<Update> AdamWeightDecayOptimizer::step(const Tensor& grad,
+                                                   const Tensor& variable) const {
+  const auto& [weight_decay_rate, beta_1, beta_2, epsilon, excluded] = options_;
+  const Tensor m = slot(variable, "/adam_m", grad.shape(), grad.dtype());
+  const Tensor v = slot(variable, "/adam_v", grad.shape(), real_type(grad.dtype()));
+  const Tensor next_m = beta_1 * m + (1 - beta_1) * grad;
+  const Tensor next_v = beta_2 * v + (1 - beta_2) * squared_magnitude(grad);
+  Tensor direction = next_m / (sqrt(next_v) + epsilon);
+  if (weight_decay_rate != 0 && !matches(excluded, variable)) {
+    direction = direction + weight_decay_rate * widen(variable);
+  }
+  return {assign_sub(variable, direction * beside(learning_rate_, grad)), assign(m, next_m),
+          assign(v, next_v)};
+}
+
+AdafactorOptimizer::AdafactorOptimizer(AdafactorOptions options) : options_(std::move(options)) {
+  expect_fraction("beta1", options_.beta1);
+  const double threshold = options_.clipping_threshold.value_or(1);
+  if (!(threshold > 0)) fail("clipping_threshold is {}, but must be > 0", threshold);
+}
+
+Tensor AdafactorOptimizer::normalized(const Tensor& grad, const Tensor& variable,
+                                      std::vector<Update>& updates) const {
+  const Operand decay = beside(
+      options_.decay_rate ? *options_.decay_rate
+                          : adafactor_decay_rate_pow(get_or_create_global_step(grad.mesh())),
+      grad);
+  const auto running_mean = [&](const std::string& suffix, const Tensor& value) {
+    const Tensor mean = slot(variable, suffix, value.shape(), value.dtype());
+    const Tensor rest = ones(grad.mesh(), {}, value.dtype()) - decay;
+    Tensor next = mean * decay + value * rest;
+    updates.push_back(assign(mean, next));
+    return next;
+  };
+  const Tensor squares = squared_magnitude(grad) + options_.epsilon1;
+
+  std::vector<Dimension> by_size = grad.shape().dims();
+  std::ranges::stable_sort(by_size, std::greater(), &Dimension::size);
+  if (!options_.factored || by_size.size() < 2 ||
+      by_size[1].size < options_.min_dim_size_to_factor) {
+    return grad * rsqrt(running_mean("_slot_v", squares));
+  }
+  const auto mean_over = [](const Tensor& x, const Dimension& dim) {
+    return reduce_mean(x, {.reduced_dim = dim});
+  };
+  const Tensor rows = running_mean("_slot_vr", mean_over(squares, by_size[0]));
+  const Tensor columns = running_mean("_slot_vc", mean_over(squares, by_size[1]));
+  return grad * rsqrt(rows / mean_over(rows, by_size[1])) * rsqrt(columns);
+}
+
+std::vector<Update> AdafactorOptimizer::step(const Tensor& grad, const Tensor& variable) const {
+  if (grad.size() == 0) return {};
+  std::vector<Update> updates;
+  const Tensor direction = normalized(grad, variable, updates);
+
+  // The factors that all elements share are multiplied first.
+  Tensor size = ones(grad.mesh(), {}, real_type(grad.dtype()));
+  if (options_.learning_rate) {
+    size = size * beside(*options_.learning_rate, grad);
+  } else {
+    const Tensor count = cast(get_or_create_global_step(grad.mesh()) + 1, size.dtype());
+    size = minimum(rsqrt(count), 0.01) * (options_.multiply_by_parameter_scale ? 1 : 0.05);
+  }
+  if (options_.clipping_threshold) {
+    size = size / maximum(1, root_mean_square(direction) / *options_.clipping_threshold);
+  }
+  if (options_.multiply_by_parameter_scale &&
+      !matches(options_.exclude_from_parameter_scale, variable)) {
+    size = size * maximum(root_mean_square(widen(variable)), options_.epsilon2);
+  }
+  Tensor change = direction * size;
+  if (options_.beta1 != 0) {
+    const Tensor m = slot(variable, "_slot_m", grad.shape(), grad.dtype());
+    change = options_.beta1 * m + (1 - options_.beta1) * change;
+    updates.push_back(assign(m, change));
+  }
+  updates.push_back(assign_sub(variable, change));
+  return updates;
+}
+
+Tensor adafactor_decay_rate_pow(const Tensor& step, double exponent, Index offset) {
+  return 1 - pow(maximum(cast(step, DType::Float64) - offset, 0) + 1, -exponent);
+}
+
+Tensor adafactor_decay_rate_adam(const Tensor& step, double beta2) {
+  expect_fraction("beta2", beta2);
+  const Tensor power = pow(beta2, cast(step, DType::Float64));
+  return beta2 * (1 - power) / (1 - beta2 * power);
 }
 
 }  // namespace einloom::optimize

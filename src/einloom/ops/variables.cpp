@@ -35,9 +35,9 @@ Tensor reuse(const Variable& variable, const Mesh& mesh, const Shape& shape,
 
 Tensor get_variable(const Mesh& mesh, const std::string& name, const Shape& shape,
                     const VariableOptions& options) {
-  if (name.empty()) fail("get_variable: the name is empty");
+  if (name.empty() || name == "/") fail("get_variable: the name is empty");
   GraphData& graph = mesh.graph().data();
-  const std::string full_name = scope_prefix + name;
+  const std::string full_name = name.starts_with('/') ? name.substr(1) : scope_prefix + name;
   if (const auto found = graph.variable_by_name.find(full_name);
       found != graph.variable_by_name.end()) {
     return reuse(graph.variables[found->second], mesh, shape, options);

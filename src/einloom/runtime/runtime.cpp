@@ -27,6 +27,9 @@ Request to_request(const Graph& graph, const std::vector<Tensor>& outputs,
     }
     const int index = graph.data().variable_by_value.at(stored.id());
     if (!updated.insert(index).second) {
+      // Every optimizer of a graph advances the global step, to the same tensor.
+      const Request::Assignment same{index, value.id()};
+      if (std::ranges::count(request.updates, same) > 0) continue;
       fail("compile: variable {} has two updates. Combine them into one.", to_string(stored));
     }
     request.updates.push_back({index, value.id()});

@@ -10,6 +10,9 @@ macro(einloom_require package debian_name conda_name)
 endmacro()
 
 einloom_require(fmt libfmt-dev fmt)
+if(fmt_VERSION VERSION_GREATER_EQUAL 11)
+  add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE)  # Keeps fmt::format in <fmt/core.h>.
+endif()
 einloom_require(hwy libhwy-dev libhwy)
 einloom_require(TBB libtbb-dev tbb-devel)
 einloom_require(nlohmann_json nlohmann-json3-dev nlohmann_json)

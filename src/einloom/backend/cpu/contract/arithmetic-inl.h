@@ -159,9 +159,6 @@ struct ComplexArithmetic : RealArithmetic<T> {
   using typename Real::Tag;
   using typename Real::Vector;
   struct Factor {
-    // On Arm, implicit constructors would be compiled for another target than their members'.
-    HWY_INLINE Factor() {}
-    HWY_INLINE Factor(Vector real, Vector imaginary) : real(real), imaginary(imaginary) {}
     Vector real;
     Vector imaginary;
   };

@@ -13,6 +13,7 @@ void bind_tensor_einsum(nanobind::module_& module);
 void bind_files(nanobind::module_& module);
 void bind_elementwise(nanobind::module_& module);
 void bind_operations(nanobind::module_& module);
+void bind_sequences(nanobind::module_& module);
 void bind_variables(nanobind::module_& module);
 void bind_nn(nanobind::module_& module);
 void bind_optimizers(nanobind::module_& module);

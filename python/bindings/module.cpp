@@ -32,6 +32,7 @@ NB_MODULE(_core, module) {
   einloom::python::bind_files(module);
   einloom::python::bind_elementwise(module);
   einloom::python::bind_operations(module);
+  einloom::python::bind_sequences(module);
   einloom::python::bind_variables(module);
   einloom::python::bind_nn(module);
   einloom::python::bind_optimizers(module);

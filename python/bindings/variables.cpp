@@ -34,10 +34,33 @@ void bind_initializers(nb::module_& parent) {
              "Uniform within sqrt(6 / (fan_in + fan_out)) of zero: the default.");
 }
 
+// So that one signature of get_variable takes a dtype or a VariableDType.
+VariableDType to_variable_dtype(nb::handle dtype) {
+  if (nb::isinstance<VariableDType>(dtype)) return nb::cast<VariableDType>(dtype);
+  return {to_dtype(dtype)};
+}
+
+void bind_variable_dtype(nb::module_& module) {
+  nb::class_<VariableDType>(module, "VariableDType", "The types of a variable, for get_variable.")
+      .def(
+          "__init__",
+          [](VariableDType* self, DType master, std::optional<DType> slice,
+             std::optional<DType> activation) {
+            new (self) VariableDType{master, slice.value_or(master), activation.value_or(master)};
+          },
+          "master_dtype"_a = "float32", "slice_dtype"_a = nb::none(),
+          "activation_dtype"_a = nb::none())
+      .def_ro("master_dtype", &VariableDType::master_dtype, "The default of the other two.")
+      .def_ro("slice_dtype", &VariableDType::slice_dtype, "The type that is stored and updated.")
+      .def_ro("activation_dtype", &VariableDType::activation_dtype,
+              "The type that get_variable returns.");
+}
+
 }  // namespace
 
 void bind_variables(nb::module_& module) {
   bind_initializers(module);
+  bind_variable_dtype(module);
   nb::class_<ScopeManager>(module, "variable_scope",
                            R"(Inside `with`, new variables' names start with "name/".)")
       .def(nb::init<std::string>(), "name"_a)
@@ -48,13 +71,14 @@ void bind_variables(nb::module_& module) {
 
   module.def(
       "get_variable",
-      [](const Mesh& mesh, const std::string& name, const Shape& shape, DType dtype,
+      [](const Mesh& mesh, const std::string& name, const Shape& shape, nb::handle dtype,
          std::optional<DType> master_dtype, std::optional<DType> slice_dtype,
          std::optional<DType> activation_dtype, const std::optional<Initializer>& initializer,
          bool trainable) {
+        const VariableDType types = to_variable_dtype(dtype);
         return get_variable(
             mesh, name, shape,
-            {slice_dtype.value_or(master_dtype.value_or(dtype)), activation_dtype.value_or(dtype),
+            {slice_dtype.value_or(master_dtype.value_or(types.slice_dtype)), activation_dtype.value_or(types.activation_dtype),
              initializer.value_or(nullptr), trainable});
       },
       "mesh"_a, "name"_a, "shape"_a, "dtype"_a = "float32", "master_dtype"_a = nb::none(),
@@ -63,8 +87,10 @@ void bind_variables(nb::module_& module) {
       R"(The variable `name` of the current scope; the first call with a name creates it.
 
 It is stored as `slice_dtype` or `master_dtype` and returned as `activation_dtype`; `dtype` stands
-in for each. The initializer is one of `initializers`, a number, an array, a tensor, or a function
-of a shape and a dtype that returns one of those.)");
+in for each, and may be a VariableDType. The initializer is one of `initializers`, a number, an
+array, a tensor, or a function of a shape and a dtype that returns one of those.)");
+  module.def("read_variable", read_variable, "var"_a,
+             "A variable's value before the program's updates, in its activation type.");
 
   nb::class_<Update>(module, "Update", "A variable's next value, for a program's `updates`.")
       .def_prop_ro(

@@ -2,6 +2,7 @@
 
 import sys as _sys
 
+from einloom import test_utils as test_utils
 from einloom._core import *  # noqa: F403
 from einloom._core import initializers as initializers
 from einloom._core import layers as layers

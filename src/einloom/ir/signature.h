@@ -15,7 +15,13 @@ enum class Role : std::uint8_t {
   Parallel,  ///< Each interval of it gives its own part of the results.
   Reduced,   ///< Each interval of it gives a partial result.
   Whole,     ///< It can't be split.
+  // The planner gives these two one index for each part that the layout cuts their name into.
+  OwnPart,    ///< Each processor has its own index. Factor 0 is parallel, and has the same name.
+  EveryPart,  ///< Each processor has them all.
 };
+
+/// The size of a dimension that such a factor indexes. Only the entries in use take up room.
+inline constexpr Index kMostParts = 1 << 16;
 
 /// One loop of an operation. Layout rules split it by its name.
 struct Factor {

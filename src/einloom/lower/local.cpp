@@ -1,9 +1,12 @@
 #include "einloom/lower/local.h"
 
 #include "einloom/prim/concat.h"
+#include "einloom/prim/cumulate.h"
 #include "einloom/prim/input.h"
 #include "einloom/prim/map.h"
 #include "einloom/prim/reduce.h"
+#include "einloom/prim/split.h"
+#include "einloom/prim/top_k.h"
 #include "einloom/prim/view.h"
 
 namespace einloom {
@@ -74,6 +77,23 @@ Source emit_concat(ProgramBuilder& builder, const LocalNode& local, int axis) {
   return assemble(builder, local.results[0].box, local.results[0].dtype, fragments, {}, 0);
 }
 
+std::vector<Source> emit_split(const LocalNode& local, int axis) {
+  std::vector<Source> parts;
+  parts.reserve(local.results.size());
+  for (IndexMap map : local.node.signature.results) {
+    map[axis].offset = -map[axis].offset;
+    parts.push_back(local.operands[0].source.through(map));
+  }
+  return parts;
+}
+
+// The positions that the only part has found.
+Source skip_merge(const LocalNode& local) {
+  IndexMap map = identity_map(static_cast<int>(local.results[0].box.size()));
+  map.insert(map.end() - 1, IndexExpr());
+  return local.operands[1].source.through(map);
+}
+
 std::vector<Source> emit_kernel_call(ProgramBuilder& builder, const LocalNode& local) {
   const Signature& signature = local.node.signature;
   std::vector<Source> inputs;
@@ -121,6 +141,17 @@ std::vector<Source> emit_local(ProgramBuilder& builder, const LocalNode& local) 
   }
   if (const auto* concat = dynamic_cast<const prim::Concat*>(primitive)) {
     return {emit_concat(builder, local, concat->axis)};
+  }
+  if (const auto* split = dynamic_cast<const prim::SplitAxis*>(primitive)) {
+    return emit_split(local, split->axis);
+  }
+  if (dynamic_cast<const prim::MergeTopK*>(primitive) != nullptr && local.factors[0].size() == 1) {
+    return {skip_merge(local)};
+  }
+  if (dynamic_cast<const prim::Cumulate*>(primitive) != nullptr && local.factors[2].size() == 1) {
+    LocalNode alone = local;  // One part needs no totals, which then are dead code.
+    alone.operands[1].source.elements = Scalar(0);
+    return emit_kernel_call(builder, alone);
   }
   return emit_kernel_call(builder, local);
 }

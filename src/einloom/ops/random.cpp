@@ -5,6 +5,7 @@
 
 #include "einloom/base/fail.h"
 #include "einloom/ops/elementwise.h"
+#include "einloom/ops/reductions.h"
 #include "einloom/ops/reshape.h"
 #include "einloom/prim/input.h"
 
@@ -71,6 +72,36 @@ Tensor random_normal(const Mesh& mesh, const Shape& shape, const NormalOptions& 
 
 Tensor truncated_normal(const Mesh& mesh, const Shape& shape, const NormalOptions& options) {
   return normal("truncated_normal", mesh, shape, options, std::erf(std::numbers::sqrt2));
+}
+
+Tensor dropout(const Tensor& x, bool is_training, const DropoutOptions& options) {
+  const auto& [keep_prob, rate, noise_shape] = options;
+  if (keep_prob.has_value() == rate.has_value()) {
+    fail("dropout: give exactly one of keep_prob and rate");
+  }
+  const double given = keep_prob.value_or(rate.value_or(0));
+  if (std::isnan(given) || given < 0 || given > 1) {
+    fail("dropout: {} is {}, but must be from 0 to 1", rate ? "rate" : "keep_prob", given);
+  }
+  const Shape shape = noise_shape ? noise_shape->within("dropout", x.shape()) : x.shape();
+  const double keep = rate ? 1 - given : given;
+  if (!is_training || keep == 1) return x;
+  const Tensor is_kept = unit_uniform(x.mesh(), shape, DType::Float32) < keep;
+  const bool scales = is_inexact(x.dtype()) && keep > 0;
+  const Tensor kept = scales ? narrow_like(widen(x) * (1 / keep), x) : x;
+  return transpose(where(is_kept, kept, false), x.shape());
+}
+
+Tensor sample_with_temperature(const Tensor& logits, const DimensionRef& dim, double temperature) {
+  if (!std::isfinite(temperature) || temperature < 0) {
+    fail("sample_with_temperature: the temperature is {}, but must be finite and not negative",
+         temperature);
+  }
+  if (temperature == 0) return argmax(logits, dim);
+  // The largest logit under Gumbel noise is a sample of the softmax.
+  const Tensor wide = widen(logits);
+  const Tensor uniform = unit_uniform(logits.mesh(), logits.shape(), real_type(wide.dtype()));
+  return argmax(wide - temperature * log(-log(uniform)), dim);
 }
 
 Tensor next_random_key(const Mesh& mesh) {

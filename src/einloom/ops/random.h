@@ -3,6 +3,7 @@
 // Random tensors have the same bits under every layout, and new ones at each call of a program.
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "einloom/ir/graph_data.h"
@@ -27,6 +28,22 @@ Tensor random_uniform(const Mesh& mesh, const Shape& shape, const UniformOptions
 Tensor random_normal(const Mesh& mesh, const Shape& shape, const NormalOptions& options = {});
 /// A normal distribution, cut off at two standard deviations.
 Tensor truncated_normal(const Mesh& mesh, const Shape& shape, const NormalOptions& options = {});
+
+struct DropoutOptions {
+  // Exactly one of these two.
+  std::optional<double> keep_prob;
+  std::optional<double> rate;
+  /// The dimensions along which elements are dropped independently; by default all.
+  std::optional<DimensionRefs> noise_shape;
+};
+
+/// While training, zeroes elements at random and divides the rest by `keep_prob`, unless they are
+/// integers.
+Tensor dropout(const Tensor& x, bool is_training, const DropoutOptions& options);
+
+/// int32 positions along `dim`, drawn from softmax(logits / temperature). At 0 it is the argmax.
+Tensor sample_with_temperature(const Tensor& logits, const DimensionRef& dim,
+                               double temperature = 1);
 
 /// The uint64 key of the graph's next random stream.
 Tensor next_random_key(const Mesh& mesh);

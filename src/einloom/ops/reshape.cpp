@@ -97,6 +97,21 @@ Tensor replace_dimensions(const Tensor& x, const DimensionRefs& old_dims, const 
   return reshape(x, replace_dimensions(x.shape(), old_dims, new_dims));
 }
 
+Dimension combined_dimension(const Shape& dims, const std::optional<std::string>& name) {
+  if (dims.ndims() == 0) fail("combined_dimension: the list of dimensions is empty");
+  return {name.value_or(dims[0].name), dims.size()};
+}
+
+Shape anonymous_shape(const Shape& shape) {
+  std::vector<Dimension> dims = shape.dims();
+  for (int axis = 0; axis < shape.ndims(); ++axis) {
+    dims[axis].name = fmt::format("_anonymous_{}", axis);
+  }
+  return dims;
+}
+
+Tensor anonymize(const Tensor& x) { return prim::rename(x, anonymous_shape(x.shape())); }
+
 Tensor replace_mesh(const Tensor& x, const Mesh& mesh,
                     const std::vector<std::optional<std::string>>& dim_names) {
   std::vector<Dimension> dims = x.shape().dims();

@@ -19,6 +19,18 @@ Tensor pad(const Tensor& x, std::pair<Index, Index> paddings, const DimensionRef
 /// Joins tensors that differ only in the size of one dimension.
 Tensor concat(const std::vector<Tensor>& xs, const std::string& concat_dim_name);
 
+/// Cuts a dimension into parts of these sizes, or into `count` equal ones.
+std::vector<Tensor> split(const Tensor& x, const DimensionRef& split_dim, const Extents& sizes);
+std::vector<Tensor> split(const Tensor& x, const DimensionRef& split_dim, Index count);
+
+/// Joins tensors that have the same dimensions along a new one. A negative `axis` counts from the
+/// end of the result.
+Tensor stack(const std::vector<Tensor>& xs, const std::string& dim_name, int axis = 0);
+/// Each entry of a dimension, as a tensor without it.
+std::vector<Tensor> unstack(const Tensor& x, const DimensionRef& dim);
+/// The first of those.
+Tensor reduce_first(const Tensor& tensor, const DimensionRef& reduced_dim);
+
 /// y[…, p, w, …] = x[…, p · stride + w · dilation, …], for every window that fits. The dimension
 /// keeps its name, and `window_dim` follows it.
 Tensor sliding_window(const Tensor& x, const DimensionRef& dim, const Dimension& window_dim,

@@ -88,6 +88,12 @@ Tensor stored_variable(const Tensor& variable) {
   return {variable.graph(), graph.variables[found->second].value};
 }
 
+Tensor read_variable(const Tensor& variable) {
+  const GraphData& graph = variable.graph().data();
+  const int index = graph.variable_by_value.at(stored_variable(variable).id());
+  return {variable.graph(), graph.variables[index].activation};
+}
+
 Update assign(const Tensor& variable, const Operand& new_value) {
   const Tensor stored = stored_variable(variable);
   const Tensor value = new_value.tensor() != nullptr

@@ -8,6 +8,16 @@
 
 namespace einloom {
 
+/// A variable's types, as Mesh TensorFlow names them. It is stored, updated and saved as
+/// `slice_dtype`; `master_dtype` is the default of the other two.
+struct VariableDType {
+  DType master_dtype = DType::Float32;
+  DType slice_dtype = master_dtype;
+  DType activation_dtype = master_dtype;
+
+  bool operator==(const VariableDType&) const = default;
+};
+
 struct VariableOptions {
   /// The type that is stored and updated.
   DType dtype = DType::Float32;
@@ -43,6 +53,9 @@ class VariableScope {
 
 /// The stored value behind a result of get_variable. Throws ValueError for any other tensor.
 Tensor stored_variable(const Tensor& variable);
+
+/// A variable's value before the program's updates, in its activation type.
+Tensor read_variable(const Tensor& variable);
 
 /// A variable's next value. A program applies its updates together, after everything in it has read
 /// the old values.

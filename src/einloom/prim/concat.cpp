@@ -11,7 +11,8 @@ Gradient Concat::gradient(const Backward& backward, int operand) const {
   return view(backward.upstream(), backward.operands[operand].shape(), map);
 }
 
-Tensor concat(const std::vector<Tensor>& operands, const std::string& name) {
+Tensor concat(const std::vector<Tensor>& operands, const std::string& name,
+              const std::string& joined_name) {
   const Tensor& first = operands[0];
   const int axis = first.shape().axis_of(name);
   std::vector<Tensor> aligned;
@@ -27,7 +28,7 @@ Tensor concat(const std::vector<Tensor>& operands, const std::string& name) {
     maps.emplace_back(identity_map(shape.ndims()))[axis].offset = -total;
     if (__builtin_add_overflow(total, size, &total)) fail(R"(concat: "{}" is too long)", name);
   }
-  const Shape shape = first.shape().resize_dimension(name, total);
+  const Shape shape = first.shape().resize_dimension(name, total).rename_dimension(name, joined_name);
   Signature signature = signature_by_name(shape, {}, {shape});
   signature.operands = std::move(maps);
   return add_node(first.mesh(), std::make_shared<Concat>(axis), aligned, {{first.dtype(), shape}},

@@ -17,6 +17,8 @@ class Concat final : public Primitive {
 };
 
 /// The operands have one type and, apart from the size of `name`, the same dimensions in any order.
-Tensor concat(const std::vector<Tensor>& operands, const std::string& name);
+/// The result calls that dimension `joined_name`.
+Tensor concat(const std::vector<Tensor>& operands, const std::string& name,
+              const std::string& joined_name);
 
 }  // namespace einloom::prim

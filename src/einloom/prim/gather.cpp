@@ -13,7 +13,9 @@ Tensor add_indexed(std::shared_ptr<const Primitive> primitive, const Tensor& dat
                     to_string(indices), name_of(indices.dtype()));
   }
   expect_within(primitive->name(), shape, space);
-  return add_node(data.mesh(), std::move(primitive), {data, cast(indices, DType::Int64)},
+  const bool fits_int32 = promote(indices.dtype(), DType::Int32) == DType::Int32;
+  return add_node(data.mesh(), std::move(primitive),
+                  {data, cast(indices, fits_int32 ? DType::Int32 : DType::Int64)},
                   {{data.dtype(), shape}},
                   signature_by_name(space, {data.shape(), indices.shape()}, {shape}))[0];
 }
@@ -49,9 +51,10 @@ Tensor gather(const Tensor& table, const Tensor& indices, const Dimension& dim,
 Tensor scatter(const Tensor& updates, const Tensor& indices, const Dimension& dim,
                const Shape& shape) {
   const Shape space = Shape{dim} + merge("scatter", indices.shape(), updates.shape());
-  const Tensor wide = cast(updates, accumulator_type(updates.dtype()));
-  return cast(add_indexed(std::make_shared<Scatter>(), wide, indices, space, shape),
-              updates.dtype());
+  const DType dtype = updates.dtype();
+  const bool is_narrow_integer = !is_float(dtype) && size_of(dtype) < 4;
+  const Tensor wide = cast(updates, is_narrow_integer ? DType::Int32 : accumulator_type(dtype));
+  return cast(add_indexed(std::make_shared<Scatter>(), wide, indices, space, shape), dtype);
 }
 
 }  // namespace einloom::prim

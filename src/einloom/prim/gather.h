@@ -6,7 +6,7 @@ namespace einloom::prim {
 
 // Both have the signature of an einsum with one-hot indices, whose hot dimension is factor 0. So a
 // split table gives partial sums, and an index that is out of range touches nothing. Operand 1
-// holds the indices, as int64.
+// holds the indices, as int32 or int64.
 
 /// y[b, d] = table[indices[b], d], or zero.
 class Gather final : public Primitive {
@@ -17,7 +17,7 @@ class Gather final : public Primitive {
   Gradient gradient(const Backward& backward, int operand) const override;
 };
 
-/// y[indices[b], d] += updates[b, d], from zeros. The type is never a half type.
+/// y[indices[b], d] += updates[b, d], from zeros. The type has at least 32 bits.
 class Scatter final : public Primitive {
  public:
   std::string_view name() const override { return "scatter"; }

@@ -9,6 +9,7 @@
 #include "einloom/prim/input.h"
 #include "einloom/prim/loop.h"
 #include "einloom/prim/map.h"
+#include "einloom/prim/split.h"
 #include "einloom/prim/view.h"
 
 namespace einloom {
@@ -42,6 +43,13 @@ std::vector<Split> split_factors(const Grid& grid, const std::vector<Factor>& fa
         taken.push_back(axis);
       }
     }
+  }
+  static_assert(kMaxProcessors <= kMostParts);
+  for (std::size_t i = 0; i < factors.size(); ++i) {
+    const Role role = factors[i].role;
+    if (role != Role::OwnPart && role != Role::EveryPart) continue;
+    const MeshAxes axes = grid.axes_of(factors[i].name);
+    splits[i] = {grid.count(axes), role == Role::OwnPart ? axes : MeshAxes()};
   }
   return splits;
 }
@@ -240,7 +248,8 @@ class Planner {
       return splits;
     }
     bool is_free = input != nullptr || dynamic_cast<const prim::Iota*>(primitive) != nullptr;
-    if (dynamic_cast<const prim::View*>(primitive) != nullptr) {
+    if (dynamic_cast<const prim::View*>(primitive) != nullptr ||
+        dynamic_cast<const prim::SplitAxis*>(primitive) != nullptr) {
       const Placement& home = home_of(node.operands[0]).placement;
       is_free = home.grid == &grid && home.partial.empty() && home.mesh_axes().empty();
     }

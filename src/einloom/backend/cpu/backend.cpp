@@ -2,10 +2,12 @@
 
 #include "einloom/backend/cpu/contraction.h"
 #include "einloom/backend/cpu/fused.h"
-#include "einloom/backend/cpu/indexing.h"
+#include "einloom/backend/cpu/rows/kernels.h"
 #include "einloom/base/fail.h"
 #include "einloom/prim/contract.h"
+#include "einloom/prim/cumulate.h"
 #include "einloom/prim/gather.h"
+#include "einloom/prim/top_k.h"
 #include "einloom/program/host_backend.h"
 
 namespace einloom::cpu {
@@ -35,6 +37,9 @@ class CpuBackend final : public HostBackend {
     if (bound.as<prim::Contract>() != nullptr) return contract_kernel(bound);
     if (bound.as<prim::Gather>() != nullptr) return gather_kernel(bound);
     if (bound.as<prim::Scatter>() != nullptr) return scatter_kernel(bound);
+    if (bound.as<prim::Cumulate>() != nullptr) return cumulate_kernel(bound);
+    if (bound.as<prim::TopK>() != nullptr) return top_k_kernel(bound);
+    if (bound.as<prim::MergeTopK>() != nullptr) return merge_top_k_kernel(bound);
     fail("the CPU back end has no kernel for {}", bound.call.primitive->name());
   }
 };

@@ -2,29 +2,18 @@
 
 #include <map>
 
+#include "einloom/backend/reference/elements.h"
 #include "einloom/backend/reference/fused.h"
+#include "einloom/backend/reference/stages.h"
 #include "einloom/base/fail.h"
 #include "einloom/prim/contract.h"
+#include "einloom/prim/cumulate.h"
 #include "einloom/prim/gather.h"
+#include "einloom/prim/top_k.h"
 #include "einloom/program/host_backend.h"
 
 namespace einloom::reference {
 namespace {
-
-Index offset_at(const StridedAccess& access, const Extents& point) {
-  Index offset = 0;
-  for (std::size_t loop = 0; loop < point.size(); ++loop)
-    offset += point[loop] * access.strides[loop];
-  return offset;
-}
-
-template <class Wide>
-Wide read(const StridedAccess& access, const void* data, const Extents& point) {
-  const Index offset = offset_at(access, point);
-  return visit_dtype(access.dtype, [&]<class T>(T) {
-    return convert_element<Wide>(static_cast<const T*>(data)[offset]);
-  });
-}
 
 // Contract, Gather and Scatter all sum terms into their result; they differ in the term.
 struct SumOfTerms {
@@ -71,6 +60,10 @@ class ReferenceBackend final : public HostBackend {
   }
 
   HostKernel kernel_for(const BoundCall& bound) const override {
+    if (bound.as<prim::Cumulate>() != nullptr) return cumulate_kernel(bound);
+    if (bound.as<prim::TopK>() != nullptr || bound.as<prim::MergeTopK>() != nullptr) {
+      return top_k_kernel(bound);
+    }
     SumOfTerms sum{bound.extents, bound.inputs, bound.outputs[0], bound.call.accumulator};
     if (bound.as<prim::Contract>() != nullptr) return sum;
     if (bound.as<prim::Gather>() != nullptr || bound.as<prim::Scatter>() != nullptr) {

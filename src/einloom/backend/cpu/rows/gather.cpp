@@ -1,0 +1,111 @@
+#include <cstring>
+
+#include "einloom/backend/cpu/fused.h"
+#include "einloom/backend/cpu/rows/kernels.h"
+#include "einloom/backend/cpu/rows/nest.h"
+#include "einloom/base/memory.h"
+
+namespace einloom::cpu {
+namespace {
+
+using namespace rows;
+
+// How many indices ahead a row is prefetched: enough to cover the latency of memory.
+constexpr Index kLookAhead = 8;
+// The hardware's prefetcher takes over after this much of a row.
+constexpr Index kPrefetchBytes = 256;
+
+// Each index selects a piece: one element, or a row that is contiguous in the table and the result.
+struct Gathering {
+  Nest nest;
+  Index element_bytes;
+  Index piece_bytes;
+  Index first_index;
+  Index index_count;
+  Index hot_step;
+};
+
+// `kBytes` is the size of a piece, or 0 for any other.
+template <class IndexType, Index kBytes>
+void gather_range(const Gathering& plan, Pointers inputs, void* out, Index begin, Index end) {
+  plan.nest.for_each_run(begin, end, [&](Offsets first, Index count) {
+    static constexpr std::byte kZeros[kBytes + 1]{};
+    const Index bytes = kBytes > 0 ? kBytes : plan.piece_bytes;
+    const Offsets step = plan.nest.inner().step * plan.element_bytes;
+    const Index index_step = plan.nest.inner().step.second;
+    const Index hot_step = plan.hot_step * plan.element_bytes;
+    const auto* table = static_cast<const std::byte*>(inputs[0]) + first.data * plan.element_bytes;
+    const auto* indices = static_cast<const IndexType*>(inputs[1]) + first.second;
+    auto* to = static_cast<std::byte*>(out) + first.out * plan.element_bytes;
+    const auto find = [=, lowest = plan.first_index, size = plan.index_count](Index i) {
+      const auto hot = static_cast<std::uint64_t>(indices[i * index_step]) - lowest;
+      return hot < size ? table + i * step.data + static_cast<Index>(hot) * hot_step : kZeros;
+    };
+    for (Index i = 0; i < count; ++i, to += step.out) {
+      if (const std::byte* ahead = kBytes == 0 && i + kLookAhead < count ? find(i + kLookAhead) : kZeros;
+          ahead != kZeros) {
+        for (Index byte = 0; byte < std::min(bytes, kPrefetchBytes); byte += kAlignment) {
+          __builtin_prefetch(ahead + byte);
+        }
+      }
+      const std::byte* from = find(i);
+      if (kBytes == 0 && from == kZeros) {
+        std::memset(to, 0, bytes);
+      } else {
+        std::memcpy(to, from, bytes);
+      }
+    }
+  });
+}
+
+template <class IndexType>
+auto gather_range_for(Index piece_bytes) {
+  if (piece_bytes == 1) return &gather_range<IndexType, 1>;
+  if (piece_bytes == 2) return &gather_range<IndexType, 2>;
+  if (piece_bytes == 4) return &gather_range<IndexType, 4>;
+  if (piece_bytes == 8) return &gather_range<IndexType, 8>;
+  if (piece_bytes == 12) return &gather_range<IndexType, 12>;
+  if (piece_bytes == 16) return &gather_range<IndexType, 16>;
+  if (piece_bytes == 32) return &gather_range<IndexType, 32>;
+  return &gather_range<IndexType, 0>;
+}
+
+// A partial sum of a half type is wider than its table.
+HostKernel gather_and_convert(const BoundCall& bound) {
+  BoundCall narrow = bound;
+  auto [dense, count] = dense_like(bound.extents, bound.outputs[0]);
+  dense.dtype = bound.inputs[0].dtype;
+  narrow.outputs = {dense};
+  return [gather = gather_kernel(narrow), bytes = count * size_of(dense.dtype),
+          convert = FusedPlan(transfer_loop(bound.extents, &dense, bound.outputs[0]))](
+             Pointers inputs, Pointers outputs) {
+    const Block block = allocate(bytes, "gathered elements");
+    void* const gathered = block.get();
+    gather(inputs, {&gathered, 1});
+    convert.run({&gathered, 1}, outputs);
+  };
+}
+
+}  // namespace
+
+HostKernel gather_kernel(const BoundCall& bound) {
+  const StridedAccess& table = bound.inputs[0];
+  if (table.dtype != bound.outputs[0].dtype) return gather_and_convert(bound);
+  const Index bytes = size_of(table.dtype);
+  Gathering plan{.nest = Nest(loops_of(bound, 1)),
+                 .element_bytes = bytes,
+                 .piece_bytes = bytes,
+                 .first_index = bound.call.origin[0],
+                 .index_count = bound.extents[0],
+                 .hot_step = table.strides[0]};
+  if (plan.nest.inner().step == Offsets{1, 0, 1}) plan.piece_bytes *= plan.nest.take_inner().extent;
+  const auto run = bound.inputs[1].dtype == DType::Int32
+                       ? gather_range_for<std::int32_t>(plan.piece_bytes)
+                       : gather_range_for<std::int64_t>(plan.piece_bytes);
+  return [plan, run](Pointers inputs, Pointers outputs) {
+    parallel_ranges(plan.nest.size(), 2 * plan.piece_bytes + 16,
+                    [&](Index begin, Index end) { run(plan, inputs, outputs[0], begin, end); });
+  };
+}
+
+}  // namespace einloom::cpu

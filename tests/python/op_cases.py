@@ -7,6 +7,7 @@ differences. Inputs are float64 in (-1, 1), unless a case's `domain` maps them e
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -47,6 +48,21 @@ def windows(x, size, stride, dilation=1):
 
 def scattered(updates, indices, size):
     return np.stack([updates[np.array(indices) == i].sum(0) for i in range(size)])
+
+
+def shifted(x, offset, wrap, axis=-1):
+    source = np.arange(x.shape[axis]) - offset
+    inside = wrap | ((source >= 0) & (source < x.shape[axis]))
+    return np.moveaxis(np.moveaxis(np.roll(x, offset, axis), axis, -1) * inside, -1, axis)
+
+
+def with_halos(x, before, after, wrap):
+    line = np.pad(x.ravel(), (before, after), "wrap" if wrap else "constant")
+    return windows(line, before + x.shape[1] + after, x.shape[1])
+
+
+def falling(x, axis):
+    return np.moveaxis(-np.sort(-x, axis), axis, -1)
 
 
 def gelu(x):
@@ -163,6 +179,55 @@ def reshapes():
         )
 
 
+def along_a_dimension():
+    for wrap in (False, True):
+        for offset in (-9, -2, 0, 1, 5):
+            yield Case(
+                f"shift_{offset}_{wrap}",
+                ["a:2,b:5"],
+                partial(el.shift, offset=offset, dim="b", wrap=wrap),
+                partial(shifted, offset=offset, wrap=wrap),
+            )
+        yield Case(
+            f"dynamic_shift_{wrap}",
+            [AB],
+            lambda x, w=wrap: el.dynamic_shift(x, ids(x, [1, -2, 7], "a:3"), "b", w),
+            lambda x, w=wrap: np.stack([shifted(x[i], n, w) for i, n in enumerate([1, -2, 7])]),
+        )
+        for halo in (1, 2, 9):
+            for function, after in [(el.halo_exchange, halo), (el.left_halo_exchange, 0)]:
+                yield Case(
+                    f"{function.__name__}_{halo}_{wrap}",
+                    ["a:3,b:2"],
+                    lambda x, f=function, n=halo, w=wrap: f(x, "a", "b", n, w),
+                    partial(with_halos, before=halo, after=after, wrap=wrap),
+                )
+    for axis, dim in enumerate("abc"):
+        sums = partial(np.cumsum, axis=axis)
+        yield Case(f"cumsum_{dim}", [ABC], partial(el.cumsum, dim=dim), sums)
+        yield Case(
+            f"cumsum_{dim}_exclusive_reverse",
+            [ABC],
+            partial(el.cumsum, dim=dim, exclusive=True, reverse=True),
+            lambda x, axis=axis, sums=sums: x.sum(axis, keepdims=True) - sums(x),
+        )
+        yield Case(
+            f"top_k_{dim}",
+            [ABC],
+            lambda x, dim=dim: el.top_k(x, dim, "d:3")[0],
+            lambda x, axis=axis: falling(x, axis)[..., :3],
+        )
+    for name, f in REDUCTIONS.items():
+        yield Case(
+            f"pool_{name}",
+            ["a:9,b:2"],
+            partial(
+                el.pool_tensor_1d, pool_dim="a", reduce_fn=getattr(el, f"reduce_{name}"), pool_size=3
+            ),
+            lambda x, f=f: f(x.reshape(3, 3, 2), 1),
+        )
+
+
 LABELS = [2, 0, 3]
 CASES = [
     *unary(HOLOMORPHIC | REAL),
@@ -173,6 +238,82 @@ CASES = [
     *binary(ORDERED),
     *reductions(),
     *reshapes(),
+    *along_a_dimension(),
+    Case("cumsum_complex", [AB], lambda x: el.cumsum(x, "b"), lambda x: x.cumsum(1), complex_plane),
+    Case(
+        "top_k_positions",
+        [AB],
+        lambda x: el.top_k(x, "b", "b:4")[1],
+        lambda x: np.argsort(-x, 1),
+    ),
+    Case("top_1", [AB], lambda x: el.top_1(x, "a")[0], lambda x: x.max(0)),
+    Case(
+        "nth_largest",
+        [ABC],
+        lambda x: el.nth_largest_element(x, 1, "c"),
+        lambda x: falling(x, 2)[..., 1],
+    ),
+    Case(
+        "nth_smallest",
+        [ABC],
+        lambda x: el.nth_smallest_element(x, 2, "b"),
+        lambda x: np.sort(x, 1)[:, 2],
+    ),
+    Case(
+        "split_equal",
+        [AB],
+        lambda x: el.multiply(*el.split(x, "b", 2)),
+        lambda x: x[:, :2] * x[:, 2:],
+    ),
+    Case(
+        "split_sizes",
+        [ABC],
+        lambda x: el.concat(el.split(x, "c", [1, 0, 2, 2])[2::-1], "c"),
+        lambda x: x[..., [1, 2, 0]],
+    ),
+    Case(
+        "stack",
+        [AB, "b:4,a:3", AB],
+        lambda *xs: el.stack(xs, "c", -2),
+        lambda x, y, z: np.stack([x, y.T, z], -2),
+    ),
+    Case(
+        "unstack",
+        [ABC],
+        lambda x: el.sub(*el.unstack(x, "b")[::3]),
+        lambda x: x[:, 0] - x[:, 3],
+    ),
+    Case("reduce_first", [ABC], lambda x: el.reduce_first(x, "b"), lambda x: x[:, 0]),
+    Case("stride", [ABC], lambda x: el.stride_tensor_1d(x, "b"), lambda x: x[:, ::2]),
+    Case("anonymize", [AB], el.anonymize, np.copy),
+    Case(
+        "replace_dimensions",
+        [ABC],
+        lambda x: el.replace_dimensions(x, "a,b", el.combined_dimension(x.shape[:2])),
+        lambda x: x.reshape(12, 5),
+    ),
+    Case("add_n", [AB, "b:4", AB], lambda *xs: el.add_n(xs), lambda x, y, z: x + y + z),
+    Case(
+        "logic",
+        [AB, AB],
+        lambda x, y: el.logical_or(el.logical_and(x > 0, y > 0), el.logical_not(x > y)),
+        lambda x, y: (x > 0) & (y > 0) | ~(x > y),
+    ),
+    Case("is_nan", [AB], lambda x: el.is_nan(el.sqrt(x)), lambda x: x < 0),
+    Case("is_finite", [AB], lambda x: el.is_finite(1 / el.relu(x)), lambda x: x > 0),
+    Case("all", [AB], lambda x: el.reduce_all(x < 0.6, reduced_dim="a"), lambda x: x.max(0) < 0.6),
+    Case("any", [AB], lambda x: el.reduce_any(x > 0.6, reduced_dim="a"), lambda x: x.max(0) > 0.6),
+    Case("dropout_off", [AB], lambda x: el.dropout(x, False, rate=0.5), np.copy),
+    Case(
+        "sample_cold", [AB], lambda x: el.sample_with_temperature(x, "b", 0), lambda x: x.argmax(1)
+    ),
+    Case(
+        "scatter_add_complex",
+        [AB],
+        lambda x: el.scatter_add(x, ids(x, [4, 0, 4], "a:3"), "c:5"),
+        lambda x: scattered(x, [4, 0, 4], 5),
+        complex_plane,
+    ),
     *(Case(*row) for row in CONTROL_CASES),
     Case(
         "erfinv",

@@ -175,3 +175,150 @@ def choose_largest(g, x):
 @step
 def add_noise(g, x):
     return x + el.random_normal(g.mesh, x.shape, dtype=x.dtype)
+
+
+@step
+def other_noise(g, x):
+    draw = g.pick([el.random_uniform, el.truncated_normal])
+    return x * draw(g.mesh, g.some(x.shape.dims), dtype=x.dtype)
+
+
+@step
+def drop(g, x):
+    return el.dropout(x, True, rate=0.25, noise_shape=g.pick([None, g.some(x.shape.dims)]))
+
+
+@step
+def sample(g, x):
+    dim = g.pick(x.shape)
+    return el.gather(x, el.sample_with_temperature(el.sin(x), dim, 0.7), dim)
+
+
+@step
+def smooth_functions(g, x):
+    bounded = 0.6 * el.sin(x)
+    near_zero = [el.exp, el.expm1, el.log1p, el.cos, el.tan, el.erf, el.erfinv, el.sigmoid]
+    near_zero += [el.square, el.gelu, el.elu, el.squared_relu]
+    positive = [el.sqrt, el.rsqrt, el.log, el.reciprocal]
+    ratios = [el.divide, el.pow, el.atan2]
+    return g.pick(ratios)(g.pick(positive)(bounded + 2), 2 + el.sin(g.pick(near_zero)(bounded)))
+
+
+@step
+def broken_functions(g, x):
+    # These get fresh numbers: rounding could put a computed one on either side of a break.
+    u, v = 3 * g.variable(g.some(x.shape.dims)), g.variable(g.some(x.shape.dims))
+    one = g.pick([el.abs, el.sign, el.floor, el.ceil, el.round, el.relu, el.leaky_relu, el.selu])
+    two = g.pick([el.maximum, el.minimum, el.mod, el.floordiv])
+    return x * el.sin(one(u) + two(u, el.abs(v) + 1))
+
+
+@step
+def logic(g, x):
+    u, v = g.variable(g.some(x.shape.dims)), g.variable(g.some(x.shape.dims))
+    compare = g.pick([el.less, el.less_equal, el.greater, el.greater_equal, el.equal, el.not_equal])
+    test = g.pick([el.is_nan, el.is_finite, el.logical_not])(el.sqrt(el.minimum(u, 0)))
+    mask = g.pick([el.logical_and, el.logical_or])(compare(u, v), test)
+    mask = g.pick([el.reduce_all, el.reduce_any])(mask, output_shape=g.some(mask.shape.dims))
+    return x * (el.to_float(mask) - 0.5 * el.to_float(el.to_bfloat16(el.to_int32(3 * v))))
+
+
+@step
+def complex_numbers(g, x):
+    z = el.complex(el.sin(x), el.sin(g.partner(x)))
+    dim = g.pick(x.shape)
+    z = g.pick(
+        [
+            lambda: el.exp(z) * el.conj(z + 1j),
+            lambda: el.sqrt(z + 2) / el.log(z + 4),
+            lambda: el.cumsum(el.shift(z, 1, dim, True), dim),
+            lambda: el.gather(z, g.integers(dim.size, [dim]), dim),
+            lambda: 0.2 * el.einsum([z, el.cast(x, "complex128")], g.some(z.shape.dims)),
+        ]
+    )()
+    return g.pick([el.real, el.imag, lambda z: el.abs(el.exp(1j * el.real(z)) + 2)])(z)
+
+
+@step
+def constants(g, x):
+    dim = g.pick(x.shape)
+    made = g.pick(
+        [
+            lambda: el.range(g.mesh, dim) + el.zeros(g.mesh, [dim]) + el.ones_like(x),
+            lambda: el.reduce_sum(el.indices(g.mesh, x.shape), reduced_dim="ndim"),
+            lambda: el.constant(g.mesh, 2, [dim]) - el.ones(g.mesh, [dim]) + el.zeros_like(x),
+            lambda: el.import_array(g.mesh, g.random.normal(size=dim.size), [dim]),
+        ]
+    )()
+    return x * el.cos(el.cast(made, x.dtype))
+
+
+@step
+def multiply_matrices(g, x):
+    return 0.3 * el.matmul(x, g.partner(x))
+
+
+@step
+def regroup(g, x):
+    name, dims = g.new_name(x), x.shape.dims
+    choices = [
+        lambda: el.replace_dimensions(x, dims[:2], el.combined_dimension(dims[:2])),
+        lambda: el.reshape(el.anonymize(x), x.shape),
+        lambda: el.rename_dimension(x, g.pick(dims), name) if name else x,
+        lambda: el.broadcast(x, [(name, 3), *dims]) if name else x,
+    ]
+    return g.pick(choices)()
+
+
+@step
+def split(g, x):
+    dim = g.pick(x.shape)
+    cuts = np.sort(g.random.integers(0, dim.size + 1, 2))
+    parts = el.split(x, dim, np.diff([0, *cuts, dim.size]).tolist())
+    return el.concat([parts[2], el.sin(parts[0]), parts[1]], dim)
+
+
+@step
+def restack(g, x):
+    dim = g.pick(x.shape)
+    if dim.size > 12:
+        return el.reduce_first(x, dim)
+    entries = g.some(el.unstack(x, dim), 1)
+    return el.stack(entries, g.new_name(entries[0]), g.pick([0, -1]))
+
+
+@step
+def shift(g, x):
+    dim, wrap = g.pick(x.shape), g.pick([True, False])
+    if g.pick([True, False]):
+        return el.shift(x, g.pick(range(-8, 9)), dim, wrap)
+    return el.dynamic_shift(x, g.integers(4, g.some((x.shape - dim).dims)), dim, wrap)
+
+
+@step
+def halo(g, x):
+    exchange = g.pick([el.halo_exchange, el.left_halo_exchange])
+    dims = g.some(x.shape.dims, 2, 2)
+    return exchange(x, *dims, g.pick([1, 2, 5]), g.pick([True, False])) if len(dims) == 2 else x
+
+
+@step
+def cumulate(g, x):
+    dim = g.pick(x.shape)
+    return el.cumsum(x, dim, g.pick([True, False]), g.pick([True, False])) / dim.size
+
+
+@step
+def rank(g, x):
+    dim = g.pick(x.shape)
+    y, n = x + g.variable(x.shape), g.pick(range(dim.size))
+    values, positions = el.top_k(y, dim, (g.new_name(x) or dim.name, n + 1))
+    nth = g.pick([el.nth_largest_element, el.nth_smallest_element])(y, n, dim)
+    return g.pick([values + positions / values.dtype.type(8), nth, el.top_1(y, dim)[0]])
+
+
+@step
+def pool(g, x):
+    dim = g.pick(x.shape)
+    size = g.pick([n for n in range(1, dim.size + 1) if dim.size % n == 0])
+    return g.pick([el.pool_tensor_1d, el.stride_tensor_1d])(x, dim, pool_size=size)

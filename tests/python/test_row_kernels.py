@@ -1,0 +1,138 @@
+"""top_k, cumsum, gather and scatter_add at the sizes and types that choose each kernel."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from graph_tools import new_mesh, stored
+
+import einloom as el
+
+ORDERED = ["bool", "int8", "uint16", "int32", "uint32", "int64", "uint64", "float16", "float32"]
+ORDERED += ["float64", ml_dtypes.bfloat16]
+WIDE = ["float32", "float64", "int32", "int64"]
+
+
+def each_layout(outputs, names="abv"):
+    for layout in ["", *(f"{name}:all" for name in names)]:
+        yield el.Runtime(outputs[0].graph, "all:3", layout).run(outputs)
+
+
+def small_integers(shape, dtype, seed=0):
+    return np.random.default_rng(seed).integers(-5, 6, shape).astype(dtype)
+
+
+def check_top_k(array, k, order):
+    x = stored(new_mesh(), array, zip("av", array.shape, strict=True))
+    turned = stored(x.mesh, array.T, x.shape[::-1])
+    outputs = [*el.top_k(x, "v", ("k", k)), el.top_k(turned, "v", ("k", k))[1]]
+    for values, positions, others in each_layout(outputs, "v"):
+        np.testing.assert_array_equal(positions, order[:, :k].astype("int32"), strict=True)
+        np.testing.assert_array_equal(others, positions)
+        np.testing.assert_array_equal(values, np.take_along_axis(array, positions, 1), strict=True)
+
+
+@pytest.mark.parametrize("dtype", WIDE)
+@pytest.mark.parametrize(
+    "size,k", [(1, 1), (5, 0), (33, 2), (100, 100), (999, 40), (3001, 700), (400_003, 9)]
+)
+def test_top_k_of_random_sorted_and_tied_rows(size, k, dtype):
+    noise = np.random.default_rng(size).normal(size=size) * 1e6
+    rows = [noise, np.sort(noise), -np.sort(noise), noise // 2e6, 0 * noise]
+    array = np.array(rows).astype(dtype)
+    check_top_k(array, k, np.argsort(-array, kind="stable"))
+
+
+@pytest.mark.parametrize("dtype", ORDERED)
+def test_order_reaches_the_ends_of_every_type(dtype):
+    if np.dtype(dtype).kind in "iu":
+        ends = [np.iinfo(dtype).min, np.iinfo(dtype).max]
+    else:
+        ends = [0, 1] if dtype == "bool" else [-np.inf, np.inf]
+    array = np.array([[ends[0], 1, ends[1], ends[0], ends[1]]], dtype)
+    check_top_k(array, 5, np.array([[1, 2, 4, 0, 3] if dtype == "bool" else [2, 4, 1, 0, 3]]))
+    x = stored(new_mesh(), array[0], "v:5")
+    assert el.nth_smallest_element(x, 1, "v").numpy() == ends[0]
+    assert el.nth_smallest_element(x, 2, "v").numpy() == 1
+
+
+@pytest.mark.parametrize("repeats", [1, 200])
+def test_nan_is_largest_and_zeros_tie(repeats):
+    row = np.tile(np.float32([-0.0, -np.nan, 0.0, np.inf, np.nan, -np.inf, -0.0]), repeats)
+    order = np.argsort(np.tile([2, 0, 2, 1, 0, 3, 2], repeats), kind="stable")
+    for k in (2, len(row)):
+        check_top_k(row[None], k, order[None])
+
+
+@pytest.mark.parametrize("dtype", WIDE)
+@pytest.mark.parametrize("shape", [(0, 2), (3, 0), (37, 45), (3, 5000), (600_001, 1)])
+def test_cumsum_along_rows_and_columns(shape, dtype):
+    array = small_integers(shape, dtype)
+    x = stored(new_mesh(), array, zip("ab", shape, strict=True))
+    outputs, expected = [], []
+    for axis, dim in enumerate("ab"):
+        forward = array.cumsum(axis, dtype)
+        backward = np.flip(np.flip(array, axis).cumsum(axis, dtype), axis)
+        outputs += [el.cumsum(x, dim, e, r) for r in (False, True) for e in (False, True)]
+        expected += [forward, forward - array, backward, backward - array]
+    for results in each_layout(outputs, "ab"):
+        for actual, wanted in zip(results, expected, strict=True):
+            np.testing.assert_array_equal(actual, wanted, strict=True)
+
+
+def test_cumsum_is_accurate_and_keeps_types():
+    mesh = new_mesh()
+    tenths = el.cumsum(el.constant(mesh, 0.1, "a:1000000"), "a").numpy()
+    np.testing.assert_allclose(tenths, np.arange(1, 1_000_001) * 0.1, rtol=1e-7)
+    assert el.cumsum(el.ones(mesh, "a:600", "bfloat16"), "a").numpy()[-1] == 600
+    assert el.cumsum(el.ones(mesh, "a:300", "bool"), "a").numpy()[-1] == 300
+    assert el.cumsum(el.ones(mesh, "a:300", "int8"), "a").numpy()[-1] == np.int8(44)
+    late = np.float32([1] * 20 + [np.inf, 1, np.nan, 1])
+    np.testing.assert_array_equal(el.cumsum(stored(mesh, late, "a:24"), "a").numpy(), late.cumsum())
+
+
+def check_indexing(count, size, width, dtype, index_type="int32", per_column=False):
+    random = np.random.default_rng(count)
+    ids = random.integers(-1, size + 1, (count, width if per_column else 1))
+    updates, table = small_integers((count, width), dtype), small_integers((size, width), dtype, 1)
+    if np.dtype(dtype).kind == "c":
+        updates, table = updates * (1 + 2j), table * (1 + 2j)
+    place = (np.where(ids < 0, size, ids), np.arange(width))
+    sums = np.zeros((size + 1, width), dtype)
+    np.add.at(sums, place, updates)
+    picked = np.vstack([table, np.zeros((1, width), dtype)])[place]
+
+    mesh = new_mesh()
+    a, b, v = ("a", count), ("b", width), ("v", size)
+    i = stored(mesh, (ids if per_column else ids[:, 0]).astype(index_type), [a, b][: 1 + per_column])
+    u, t = stored(mesh, updates, [a, b]), stored(mesh, table, [v, b])
+    outputs = [el.scatter_add(u, i, v, "v,b"), el.gather(t, i, "v", "a,b")]
+    outputs += [el.scatter_add(u, i, v, "b,v"), el.gather(t, i, "v", "b,a")]
+    outputs += [el.scatter_add(stored(mesh, updates.T, [b, a]), i, v, "v,b")]
+    expected = [sums[:-1], picked, sums[:-1].T, picked.T, sums[:-1]]
+    for results in each_layout(outputs):
+        for actual, wanted in zip(results, expected, strict=True):
+            np.testing.assert_array_equal(actual, wanted, strict=True)
+
+
+@pytest.mark.parametrize("per_column", [False, True])
+@pytest.mark.parametrize(
+    "count,size,width",
+    [(0, 3, 2), (3, 0, 2), (50, 9, 300), (700, 300, 37), (500, 2, 1100), (600, 70_000, 3)]
+    + [(200_000, 50, 1), (70_000, 500, 2)],
+)
+def test_indexing_of_few_many_wide_and_sparse_rows(count, size, width, per_column):
+    check_indexing(count, size, width, "float32", per_column=per_column)
+
+
+@pytest.mark.parametrize("dtype", [*ORDERED, "complex64", "complex128"])
+def test_indexing_in_every_type(dtype):
+    check_indexing(500, 40, 17, dtype, "int64")
+    check_indexing(500, 40, 1, dtype, "int8")
+
+
+@pytest.mark.parametrize("width", [1, 3, 20])
+def test_long_runs_of_one_index_are_summed_accurately(width):
+    mesh = new_mesh()
+    updates = stored(mesh, np.full((300_000, width), 0.1, "float32"), f"a:300000,b:{width}")
+    sums = el.scatter_add(updates, el.ones(mesh, "a:300000", "int32"), "v:2").numpy()
+    np.testing.assert_allclose(sums, [[0] * width, [30_000] * width], rtol=1e-6)

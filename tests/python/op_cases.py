@@ -222,7 +222,10 @@ def along_a_dimension():
             f"pool_{name}",
             ["a:9,b:2"],
             partial(
-                el.pool_tensor_1d, pool_dim="a", reduce_fn=getattr(el, f"reduce_{name}"), pool_size=3
+                el.pool_tensor_1d,
+                pool_dim="a",
+                reduce_fn=getattr(el, f"reduce_{name}"),
+                pool_size=3,
             ),
             lambda x, f=f: f(x.reshape(3, 3, 2), 1),
         )

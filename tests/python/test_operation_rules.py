@@ -79,7 +79,12 @@ def test_dimension_and_mesh_queries():
     assert el.combined_dimension("a:2,b:3") == ("a", 6)
     assert el.combined_dimension("a:2,b:3", "c") == ("c", 6)
     assert el.anonymous_shape("a:2,b:3") == el.Shape("_anonymous_0:2,_anonymous_1:3")
-    assert (el.mtf_abs, el.mtf_pow, el.mtf_range, el.mtf_slice) == (el.abs, el.pow, el.range, el.slice)
+    assert (el.mtf_abs, el.mtf_pow, el.mtf_range, el.mtf_slice) == (
+        el.abs,
+        el.pow,
+        el.range,
+        el.slice,
+    )
 
 
 def test_variable_dtypes():

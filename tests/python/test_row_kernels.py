@@ -1,4 +1,4 @@
-"""top_k, cumsum, gather and scatter_add at the sizes and types that choose each kernel."""
+"""Operations along a dimension, at the sizes and types that choose each kernel."""
 
 import ml_dtypes
 import numpy as np
@@ -103,7 +103,9 @@ def check_indexing(count, size, width, dtype, index_type="int32", per_column=Fal
 
     mesh = new_mesh()
     a, b, v = ("a", count), ("b", width), ("v", size)
-    i = stored(mesh, (ids if per_column else ids[:, 0]).astype(index_type), [a, b][: 1 + per_column])
+    i = stored(
+        mesh, (ids if per_column else ids[:, 0]).astype(index_type), [a, b][: 1 + per_column]
+    )
     u, t = stored(mesh, updates, [a, b]), stored(mesh, table, [v, b])
     outputs = [el.scatter_add(u, i, v, "v,b"), el.gather(t, i, "v", "a,b")]
     outputs += [el.scatter_add(u, i, v, "b,v"), el.gather(t, i, "v", "b,a")]
@@ -136,3 +138,43 @@ def test_long_runs_of_one_index_are_summed_accurately(width):
     updates = stored(mesh, np.full((300_000, width), 0.1, "float32"), f"a:300000,b:{width}")
     sums = el.scatter_add(updates, el.ones(mesh, "a:300000", "int32"), "v:2").numpy()
     np.testing.assert_allclose(sums, [[0] * width, [30_000] * width], rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", ["a:701,b:1,v:600", "a:9,b:53,v:700", "a:300,b:401,v:3"])
+def test_loops_that_are_run_in_blocks_of_rows(shape):
+    array = np.random.default_rng(0).normal(size=el.Shape(shape).to_integer_list).astype("float32")
+    x = stored(new_mesh(), array, shape)
+    y = el.softmax(x, "v")
+    centred = el.sin(x) - el.reduce_mean(el.sin(x), reduced_dim="v")
+    mixed = x * el.shift(el.reduce_max(x, reduced_dim="v"), 1, "a", True)
+    terms = np.exp(array.astype("float64"))
+    softmax = terms / terms.sum(2, keepdims=True)
+    deviations = np.sin(array) - np.sin(array).mean(2, keepdims=True)
+    cases = [
+        (y, softmax),
+        (*el.gradients([y], [x], [x]), softmax * (array - (softmax * array).sum(2, keepdims=True))),
+        (centred, deviations),
+        (el.reduce_max(centred * y, reduced_dim="a"), (deviations * softmax).max(0)),
+        (mixed, array * np.roll(array.max(2, keepdims=True), 1, 0)),
+        (el.argmax(x, "v"), array.argmax(2)),
+    ]
+    for chosen in [cases, *([case] for case in cases)]:
+        outputs, expected = zip(*chosen, strict=True)
+        for results in each_layout(outputs, "v"):
+            for actual, wanted in zip(results, expected, strict=True):
+                np.testing.assert_allclose(actual, wanted, rtol=1e-5, atol=2e-6)
+
+    runtime = el.Runtime(x.graph)
+    runtime.run([], [el.assign(x, y)])
+    np.testing.assert_allclose(runtime.run([x])[0], softmax, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["sum", "max", "min"])
+def test_reductions_of_columns_and_short_rows(name, dtype):
+    for shape, axis in [((131, 2501), 0), ((999, 2), 1), ((999, 3), 1), ((999, 4), 1)]:
+        array = small_integers(shape, dtype)
+        array[9, 1] = array[100, -1] = np.nan
+        x = stored(new_mesh(), array, zip("ab", shape, strict=True))
+        actual = getattr(el, f"reduce_{name}")(x, reduced_dim="ab"[axis]).numpy()
+        np.testing.assert_array_equal(actual, getattr(np, name)(array, axis))

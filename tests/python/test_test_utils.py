@@ -46,4 +46,6 @@ def test_pooling(name):
     x = converter.convert_np_array_to_mtf_tensor(array, dtype="float32")
     pooled = el.pool_tensor_1d(x, pool_dim=x.shape[2], reduce_fn=getattr(el, f"reduce_{name}"))
     expected = getattr(np, name)([array[:, :, 0::2], array[:, :, 1::2]], axis=0)
-    np.testing.assert_allclose(converter.convert_mtf_tensor_to_np_array(pooled), expected, atol=1e-6)
+    np.testing.assert_allclose(
+        converter.convert_mtf_tensor_to_np_array(pooled), expected, atol=1e-6
+    )

@@ -68,6 +68,13 @@ def test_the_gradient_of_many_parts_is_one_join():
     np.testing.assert_array_equal(slope.numpy()[:, 0], [i % 2 * i for i in range(500)])
 
 
+@pytest.mark.parametrize("size", [1, 2, 4, 6])
+def test_pooling_takes_the_mean_by_default(size):
+    array = np.arange(120, dtype="int8").reshape(2, 60) + 8
+    pooled = el.pool_tensor_1d(stored(new_mesh(), array, "a:2,b:60"), "b", pool_size=size)
+    np.testing.assert_array_equal(pooled.numpy(), array.reshape(2, -1, size).mean(2, "float32"))
+
+
 def test_dimension_and_mesh_queries():
     layout, shape = "a:x,a:z,b:y", "x:2,y:3,z:2"
     assert [el.tensor_dim_to_mesh_dim_size(layout, shape, name) for name in "abc"] == [4, 3, 1]

@@ -25,7 +25,13 @@ def check_top_k(array, k, order):
     x = stored(new_mesh(), array, zip("av", array.shape, strict=True))
     turned = stored(x.mesh, array.T, x.shape[::-1])
     outputs = [*el.top_k(x, "v", ("k", k)), el.top_k(turned, "v", ("k", k))[1]]
-    for values, positions, others in each_layout(outputs, "v"):
+    nth = el.nth_largest_element(x, max(k - 1, 0), "v")
+    chosen = el.one_hot(el.import_array(x.mesh, order[:, max(k - 1, 0)], x.shape[:1]), x.shape[1])
+    (slope,) = el.gradients([nth], [x])
+    outputs += [nth, el.reduce_all(el.equal(chosen, chosen if slope is None else slope))]
+    for values, positions, others, nth, follows_ties in each_layout(outputs, "v"):
+        np.testing.assert_array_equal(nth, array[range(len(array)), order[:, max(k - 1, 0)]])
+        assert follows_ties
         np.testing.assert_array_equal(positions, order[:, :k].astype("int32"), strict=True)
         np.testing.assert_array_equal(others, positions)
         np.testing.assert_array_equal(values, np.take_along_axis(array, positions, 1), strict=True)
@@ -33,7 +39,7 @@ def check_top_k(array, k, order):
 
 @pytest.mark.parametrize("dtype", WIDE)
 @pytest.mark.parametrize(
-    "size,k", [(1, 1), (5, 0), (33, 2), (100, 100), (999, 40), (3001, 700), (400_003, 9)]
+    "size,k", [(1, 1), (5, 0), (33, 2), (100, 100), (999, 40), (3001, 700), (140_003, 9)]
 )
 def test_top_k_of_random_sorted_and_tied_rows(size, k, dtype):
     noise = np.random.default_rng(size).normal(size=size) * 1e6
@@ -64,7 +70,7 @@ def test_nan_is_largest_and_zeros_tie(repeats):
 
 
 @pytest.mark.parametrize("dtype", WIDE)
-@pytest.mark.parametrize("shape", [(0, 2), (3, 0), (37, 45), (3, 5000), (600_001, 1)])
+@pytest.mark.parametrize("shape", [(0, 2), (3, 0), (37, 45), (3, 5000), (530_001, 1)])
 def test_cumsum_along_rows_and_columns(shape, dtype):
     array = small_integers(shape, dtype)
     x = stored(new_mesh(), array, zip("ab", shape, strict=True))

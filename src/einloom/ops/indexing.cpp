@@ -22,6 +22,10 @@ Tensor one_hot(const Tensor& indices, const Dimension& output_dim, const OneHotO
   const DType index_type = fits_int32 ? DType::Int32 : DType::Int64;
   const Tensor is_hot =
       equal(prim::broadcast(cast(indices, index_type), shape), range(mesh, output_dim, index_type));
+  using Number = std::complex<double>;
+  if (options.on_value.as<Number>() == 1.0 && options.off_value.as<Number>() == 0.0) {
+    return cast(is_hot, options.dtype);
+  }
   return where(is_hot, prim::scalar(mesh, options.on_value, options.dtype),
                prim::scalar(mesh, options.off_value, options.dtype));
 }

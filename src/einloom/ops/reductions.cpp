@@ -5,11 +5,16 @@
 #include "einloom/base/fail.h"
 #include "einloom/ops/creation.h"
 #include "einloom/ops/elementwise.h"
+#include "einloom/ops/selection.h"
+#include "einloom/ops/slicing.h"
 #include "einloom/prim/reduce.h"
 #include "einloom/prim/view.h"
 
 namespace einloom {
 namespace {
+
+// From this length on, searching a row while it is in the cache beats two reductions of them all.
+constexpr Index kLongRow = 512;
 
 Tensor reduce(std::string_view operation, const Tensor& x, const ReduceOptions& options,
               Combiner combiner) {
@@ -93,6 +98,10 @@ std::pair<Tensor, Tensor> top_1(const Tensor& x, const DimensionRef& reduced_dim
          dim.size);
   }
   const Tensor largest = reduce_max(x, {.reduced_dim = dim});
+  if (dim == x.shape().dims().back() && dim.size >= kLongRow) {
+    const Dimension best{x.shape().unused_name("_best"), 1};
+    return {largest, reduce_first(top_k(x, dim, best).second, best)};
+  }
   Tensor is_largest = equal(x, largest);
   if (is_float(x.dtype())) is_largest = logical_or(is_largest, is_nan(x));
   return {largest,

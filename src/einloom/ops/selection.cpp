@@ -23,23 +23,23 @@ Tensor sort_keys(std::string_view operation, const Tensor& x) {
 
 // The last dimension has a name of its own, which no layout rule splits.
 Tensor best_positions(std::string_view operation, const Tensor& keys, const Dimension& dim,
-                      Index count) {
+                      Index count, bool last_only) {
   if (dim.size > std::numeric_limits<std::int32_t>::max()) {
     fail(R"({}: dimension "{}" has size {}; the limit is 2^31 - 1)", operation, dim.name, dim.size);
   }
-  return prim::top_positions(keys, dim, {keys.shape().unused_name("_rank"), count});
+  return prim::top_positions(keys, dim, {keys.shape().unused_name("_rank"), count}, last_only);
 }
 
 Tensor nth_element(std::string_view operation, const Tensor& x, Index n,
                    const DimensionRef& reduced_dim, bool from_smallest) {
   const Dimension& dim = x.shape().get_dim_by_name(reduced_dim);
   if (n < 0 || n >= dim.size) {
-    fail(R"({}: n is {}, but counts from 0 along dimension "{}" of size {})", operation, n, dim.name,
-         dim.size);
+    fail(R"({}: n is {}, but counts from 0 along dimension "{}" of size {})", operation, n,
+         dim.name, dim.size);
   }
   Tensor keys = sort_keys(operation, x);
   if (from_smallest) keys = is_float(keys.dtype()) ? -keys : -1 - keys;  // Neither overflows.
-  const Tensor positions = best_positions(operation, keys, dim, n + 1);
+  const Tensor positions = best_positions(operation, keys, dim, n + 1, true);
   const Dimension& rank = positions.shape().dims().back();
   return gather(x, reduce_first(slice(positions, n, 1, rank), rank.name), dim);
 }
@@ -53,7 +53,7 @@ std::pair<Tensor, Tensor> top_k(const Tensor& x, const DimensionRef& reduced_dim
   if (k_dim.size > dim.size) {
     fail(R"(top_k: k is {}, but dimension "{}" has size {})", k_dim.size, dim.name, dim.size);
   }
-  const Tensor positions = best_positions("top_k", sort_keys("top_k", x), dim, k_dim.size);
+  const Tensor positions = best_positions("top_k", sort_keys("top_k", x), dim, k_dim.size, false);
   return {prim::rename(gather(x, positions, dim), shape), prim::rename(positions, shape)};
 }
 

@@ -16,6 +16,8 @@ namespace {
 
 // Each block that a halo spans costs a few nodes.
 constexpr Index kMostHaloBlocks = 1 << 12;
+// The mean of so few entries is quicker as one elementwise formula than as a sum and a division.
+constexpr Index kShortPool = 4;
 
 Tensor with_halos(std::string_view operation, const Tensor& x, const DimensionRef& blocks_dim,
                   const DimensionRef& block_size_dim, Index halo_size, bool wrap, bool both_sides) {
@@ -99,7 +101,9 @@ Tensor pool_tensor_1d(const Tensor& tensor, const DimensionRef& pool_dim,
   }
   const Dimension run{tensor.shape().unused_name("_pool"), pool_size};
   const Tensor runs = replace_dimensions(tensor, dim, {{dim.name, dim.size / pool_size}, run});
-  return reduce_fn ? reduce_fn(runs, run) : reduce_mean(runs, {.reduced_dim = run});
+  if (reduce_fn) return reduce_fn(runs, run);
+  if (pool_size > kShortPool) return reduce_mean(runs, {.reduced_dim = run});
+  return narrow_like(add_n(unstack(widen(runs), run)) / pool_size, tensor);
 }
 
 Tensor stride_tensor_1d(const Tensor& tensor, const DimensionRef& pool_dim, Index pool_size) {

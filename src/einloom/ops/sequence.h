@@ -32,7 +32,8 @@ Tensor left_halo_exchange(const Tensor& x, const DimensionRef& blocks_dim,
 
 using ReduceFunction = std::function<Tensor(const Tensor& x, const Dimension& reduced_dim)>;
 
-/// Reduces each run of `pool_size` entries, which must divide the dimension; by default to its mean.
+/// Reduces each run of `pool_size` entries, which must divide the dimension; by default to its
+/// mean.
 Tensor pool_tensor_1d(const Tensor& tensor, const DimensionRef& pool_dim,
                       const ReduceFunction& reduce_fn = {}, Index pool_size = 2);
 /// The first entry of each such run.

@@ -28,7 +28,8 @@ Tensor concat(const std::vector<Tensor>& operands, const std::string& name,
     maps.emplace_back(identity_map(shape.ndims()))[axis].offset = -total;
     if (__builtin_add_overflow(total, size, &total)) fail(R"(concat: "{}" is too long)", name);
   }
-  const Shape shape = first.shape().resize_dimension(name, total).rename_dimension(name, joined_name);
+  const Shape shape =
+      first.shape().resize_dimension(name, total).rename_dimension(name, joined_name);
   Signature signature = signature_by_name(shape, {}, {shape});
   signature.operands = std::move(maps);
   return add_node(first.mesh(), std::make_shared<Concat>(axis), aligned, {{first.dtype(), shape}},

@@ -9,7 +9,8 @@ Signature stage_signature(std::vector<Factor> leading, const Shape& rows) {
 
 IndexMap rows_then(const Shape& rows, const std::vector<int>& leading) {
   IndexMap map;
-  for (int axis = 0; axis < rows.ndims(); ++axis) map.push_back(IndexExpr::of(kStageFactors + axis));
+  for (int axis = 0; axis < rows.ndims(); ++axis)
+    map.push_back(IndexExpr::of(kStageFactors + axis));
   for (const int factor : leading) map.push_back(IndexExpr::of(factor));
   return map;
 }

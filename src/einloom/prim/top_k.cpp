@@ -4,7 +4,8 @@
 
 namespace einloom::prim {
 
-Tensor top_positions(const Tensor& x, const Dimension& dim, const Dimension& k_dim) {
+Tensor top_positions(const Tensor& x, const Dimension& dim, const Dimension& k_dim,
+                     bool last_only) {
   const Shape rows = x.shape() - Shape{dim};
   const Factor rank{"(rank)", k_dim.size, Role::Whole};
 
@@ -17,7 +18,7 @@ Tensor top_positions(const Tensor& x, const Dimension& dim, const Dimension& k_d
     signature.combiner = Combiner::Max;  // Whose identity, from an empty part, is negative.
     const Shape parts = summary_shape(rows);
     const Shape shape = parts + Shape{{parts.unused_name(k_dim.name), k_dim.size}};
-    return add_node(x.mesh(), std::make_shared<TopK>(), {x},
+    return add_node(x.mesh(), std::make_shared<TopK>(dim.size, last_only), {x},
                     {{x.dtype(), shape}, {DType::Int32, shape}}, std::move(signature));
   }();
 

@@ -11,7 +11,12 @@ namespace einloom::prim {
 /// The values and the positions of the largest elements in this processor's part of factor 0.
 class TopK final : public Primitive {
  public:
+  TopK(Index length, bool last_only) : length(length), last_only(last_only) {}
   std::string_view name() const override { return "top_k"; }
+
+  const Index length;  ///< Of all the parts together.
+  /// Only the last of the merged positions is read, so a part that is the whole may skip the rest.
+  const bool last_only;
 };
 
 /// The positions of the largest of TopK's results: factor 0 runs over the parts, and factor 1 over
@@ -22,6 +27,6 @@ class MergeTopK final : public Primitive {
 };
 
 /// The positions of the largest elements along `dim`. It has x's other dimensions, then `k_dim`.
-Tensor top_positions(const Tensor& x, const Dimension& dim, const Dimension& k_dim);
+Tensor top_positions(const Tensor& x, const Dimension& dim, const Dimension& k_dim, bool last_only);
 
 }  // namespace einloom::prim

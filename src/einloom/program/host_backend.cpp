@@ -37,7 +37,10 @@ HostKernel make_kernel(const HostBackend& backend, const Program& program,
 class HostExecutable final : public Executable {
  public:
   HostExecutable(const Program& program, const HostBackend& backend) {
-    for (const Instruction& instruction : program.instructions) {
+    const std::vector<JoinedKernel> joined = backend.joined_kernels(program);
+    auto run = joined.begin();
+    for (Index index = 0; index < std::ssize(program.instructions); ++index) {
+      const Instruction& instruction = program.instructions[index];
       const auto bind = [&](const std::vector<Access>& accesses) {
         std::vector<StridedAccess> bound;
         for (const Access& access : accesses) {
@@ -50,6 +53,12 @@ class HostExecutable final : public Executable {
       };
       std::vector<StridedAccess> inputs = bind(instruction.inputs);
       std::vector<StridedAccess> outputs = bind(instruction.outputs);
+      if (run != joined.end() && index >= run->instructions.begin) {
+        if (index == run->instructions.begin) steps_.push_back({run->kernel});
+        steps_.back().input_count += inputs.size() + outputs.size();
+        if (index + 1 == run->instructions.end) ++run;
+        continue;
+      }
       steps_.push_back(
           {make_kernel(backend, program, instruction, std::move(inputs), std::move(outputs)),
            instruction.inputs.size(), instruction.outputs.size()});

@@ -23,6 +23,13 @@ struct BoundCall {
   }
 };
 
+/// One kernel in place of consecutive instructions. Its `inputs` are the inputs and then the
+/// outputs of each in turn.
+struct JoinedKernel {
+  Interval instructions;
+  HostKernel kernel;
+};
+
 /// A back end that runs one kernel after another, in this process's memory.
 class HostBackend : public Backend {
  public:
@@ -30,6 +37,8 @@ class HostBackend : public Backend {
 
   virtual HostKernel kernel_for(const FusedLoop& loop) const = 0;
   virtual HostKernel kernel_for(const BoundCall& call) const = 0;
+  /// In order, and without overlap.
+  virtual std::vector<JoinedKernel> joined_kernels(const Program& /*program*/) const { return {}; }
 };
 
 }  // namespace einloom

@@ -2,6 +2,7 @@
 
 #include "einloom/backend/cpu/contraction.h"
 #include "einloom/backend/cpu/fused.h"
+#include "einloom/backend/cpu/row_blocks.h"
 #include "einloom/backend/cpu/rows/kernels.h"
 #include "einloom/base/fail.h"
 #include "einloom/prim/contract.h"
@@ -41,6 +42,10 @@ class CpuBackend final : public HostBackend {
     if (bound.as<prim::TopK>() != nullptr) return top_k_kernel(bound);
     if (bound.as<prim::MergeTopK>() != nullptr) return merge_top_k_kernel(bound);
     fail("the CPU back end has no kernel for {}", bound.call.primitive->name());
+  }
+
+  std::vector<JoinedKernel> joined_kernels(const Program& program) const override {
+    return join_by_row_blocks(program);
   }
 };
 

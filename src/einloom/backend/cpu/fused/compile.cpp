@@ -241,6 +241,7 @@ class Compiler {
          .output_strides = tiling().tile_strides(output.strides),
          .element_bytes = bytes,
          .reduce_rows = find_reduce_kernel(combiner, dtype),
+         .fold_rows = find_fold_kernel(combiner, dtype),
          .combine = find_map_kernel(scalar_math::function_of(combiner), dtype, dtype).run,
          .narrow = stored == dtype ? nullptr : narrowing(),
          .copy = find_copy_kernel(bytes),

@@ -41,6 +41,12 @@ MapKernel find_map_kernel(ScalarFunction function, DType operand, DType result);
 using ReduceFunction = void (*)(void* out, const void* in, Index rows, Index columns);
 ReduceFunction find_reduce_kernel(Combiner combiner, DType dtype);
 
+/// Combines each element of `totals` with those of kFoldedRows rows, which are read side by side to
+/// keep more loads in flight. Null for types that have no such kernel.
+inline constexpr Index kFoldedRows = 8;
+using FoldFunction = void (*)(void* totals, const void* const* rows, Index columns);
+FoldFunction find_fold_kernel(Combiner combiner, DType dtype);
+
 /// The distances, in elements, between the rows and between the columns of a tile.
 struct TileStrides {
   Index row = 0;

@@ -29,6 +29,12 @@ void copy_elements(void* out, TileStrides out_strides, const void* in, TileStrid
   }
 }
 
+/// With a fixed stride, the compiler vectorises the copy.
+template <class T>
+void copy_every_other(T* HWY_RESTRICT to, const T* HWY_RESTRICT from, Index count) {
+  for (Index i = 0; i < count; ++i) to[i] = from[2 * i];
+}
+
 /// Copies contiguous rows, or else fills each with one value.
 template <class T, bool Fill>
 void copy_rows(T* to, Index to_stride, const T* from, Index from_stride, Index rows,
@@ -104,6 +110,10 @@ void copy(void* out, TileStrides out_strides, const void* in, TileStrides in_str
     copy_rows<T, true>(to, out_strides.row, from, in_strides.row, rows, columns);
   } else if (dense && in_strides.row == 1) {
     transpose(to, out_strides.row, from, in_strides.column, rows, columns);
+  } else if (dense && in_strides.column == 2) {
+    for (Index row = 0; row < rows; ++row) {
+      copy_every_other(to + row * out_strides.row, from + row * in_strides.row, columns);
+    }
   } else {
     copy_elements<T>(out, out_strides, in, in_strides, rows, columns);
   }
@@ -187,8 +197,48 @@ HWY_INLINE T reduce(const T* values, Index count) {
   return fold<F>(F == Add ? T{0} : *values, values, count);
 }
 
+/// The compiler vectorises this across the rows.
+template <ScalarFunction F, Index kColumns, class T>
+void reduce_short_rows(T* HWY_RESTRICT out, const T* HWY_RESTRICT in, Index rows) {
+  for (Index row = 0; row < rows; ++row, in += kColumns) {
+    out[row] = fold<F>(in[0], in + 1, kColumns - 1);
+  }
+}
+
+template <ScalarFunction F, class T>
+void fold_rows(void* totals, const void* const* rows, Index columns) {
+  const Tag<T> d;
+  std::array<const T*, kFoldedRows> from;
+  for (Index row = 0; row < kFoldedRows; ++row) from[row] = static_cast<const T*>(rows[row]);
+  T* to = static_cast<T*>(totals);
+  Index i = 0;
+  for (; i + kLanes<T> <= columns; i += kLanes<T>) {
+    Vector<T> total = hn::LoadU(d, to + i);
+    auto saw_nan = hn::IsNaN(total);
+    for (const T* row : from) total = absorb<F>(total, hn::LoadU(d, row + i), saw_nan);
+    if (F != Add) total = hn::IfThenElse(saw_nan, splat<Vector<T>>(kNaN), total);
+    hn::StoreU(total, d, to + i);
+  }
+  for (; i < columns; ++i) {
+    for (const T* row : from) to[i] = scalar_math::evaluate<F>(to[i], row[i]);
+  }
+}
+
+template <class T>
+FoldFunction fold_function(Combiner combiner) {
+  if (combiner == Combiner::Sum) return fold_rows<Add, T>;
+  return combiner == Combiner::Max ? fold_rows<Maximum, T> : fold_rows<Minimum, T>;
+}
+
 template <ScalarFunction F, class T>
 void reduce_rows(void* out, const void* in, Index rows, Index columns) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (columns >= 2 && columns <= 4) {
+      constexpr std::array kByColumns{reduce_short_rows<F, 2, T>, reduce_short_rows<F, 3, T>,
+                                      reduce_short_rows<F, 4, T>};
+      return kByColumns[columns - 2](static_cast<T*>(out), static_cast<const T*>(in), rows);
+    }
+  }
   for (Index row = 0; row < rows; ++row) {
     static_cast<T*>(out)[row] = reduce<F>(static_cast<const T*>(in) + row * columns, columns);
   }
@@ -229,6 +279,11 @@ ReduceFunction find_reduce_function(Combiner combiner, DType dtype) {
   return visit_dtype(dtype, ReduceFinder{combiner});
 }
 
+FoldFunction find_fold_function(Combiner combiner, DType dtype) {
+  if (dtype == DType::Float32) return fold_function<float>(combiner);
+  return dtype == DType::Float64 ? fold_function<double>(combiner) : nullptr;
+}
+
 }  // namespace einloom::cpu::fused::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -237,6 +292,7 @@ namespace einloom::cpu::fused {
 
 HWY_EXPORT(find_copy_function);
 HWY_EXPORT(find_reduce_function);
+HWY_EXPORT(find_fold_function);
 
 CopyFunction find_copy_kernel(int element_bytes) {
   return HWY_DYNAMIC_DISPATCH(find_copy_function)(element_bytes);
@@ -244,6 +300,10 @@ CopyFunction find_copy_kernel(int element_bytes) {
 
 ReduceFunction find_reduce_kernel(Combiner combiner, DType dtype) {
   return HWY_DYNAMIC_DISPATCH(find_reduce_function)(combiner, dtype);
+}
+
+FoldFunction find_fold_kernel(Combiner combiner, DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(find_fold_function)(combiner, dtype);
 }
 
 }  // namespace einloom::cpu::fused

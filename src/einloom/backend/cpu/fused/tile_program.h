@@ -62,6 +62,7 @@ struct Reduction {
   TileStrides output_strides;
   int element_bytes;
   ReduceFunction reduce_rows;
+  FoldFunction fold_rows;
   MapFunction combine;
   MapFunction narrow;  ///< To a half type, or null.
   CopyFunction copy;

@@ -145,14 +145,38 @@ void TileRunner::accumulate(int Reduction::* into, int Reduction::* from, Index 
   }
 }
 
+/// Where tiles are single rows that lie in memory, starts a block's totals with as many of them as
+/// can be taken several at a time. Returns how many that was.
+Index TileRunner::fold_rows(Index tiles) {
+  const Reduction& reduction = program_.reductions[0];
+  if (!program_.instructions.empty() || program_.reductions.size() > 1 ||
+      program_.tiling.columns.reduced || program_.tiling.rows.size > 1 ||
+      reduction.fold_rows == nullptr) {
+    return 0;
+  }
+  Index done = 0;
+  for (; done + kFoldedRows <= tiles; done += kFoldedRows) {
+    std::array<const void*, kFoldedRows> rows;
+    for (const void*& row : rows) {
+      run_next_tile();
+      row = at(reduction.value);
+    }
+    if (done == 0) clear(&Reduction::block_totals);
+    reduction.fold_rows(at(reduction.block_totals), rows.data(), sizes_[kTile].columns);
+  }
+  return done;
+}
+
 void TileRunner::reduce(Index tiles) {
   const bool by_rows = program_.tiling.columns.reduced;
   // Two levels of equal length give the least rounding error.
   const bool blocked = tiles > kShortestBlock;
   const Index block =
-      blocked ? std::max<Index>(kShortestBlock, std::lround(std::sqrt(tiles))) : tiles;
+      blocked ? std::max(kShortestBlock, round_up(std::lround(std::sqrt(tiles)), kFoldedRows))
+              : tiles;
   for (Index start = 0; start < tiles; start += block) {
-    for (Index i = 0; i < std::min(block, tiles - start); ++i) {
+    const Index count = std::min(block, tiles - start);
+    for (Index i = fold_rows(count); i < count; ++i) {
       run_next_tile();
       const Index points = sizes_[kTile].rows * sizes_[kTile].columns;
       if (by_rows) {

@@ -39,6 +39,7 @@ class TileRunner {
   void measure_tile();
   int step_grid();
   void run_next_tile();
+  Index fold_rows(Index tiles);
   Size totals_size() const;
   Index accumulated_count() const;
   void clear(int Reduction::* totals);

@@ -10,8 +10,6 @@ namespace {
 
 using namespace rows;
 
-// How many indices ahead a row is prefetched: enough to cover the latency of memory.
-constexpr Index kLookAhead = 8;
 // The hardware's prefetcher takes over after this much of a row.
 constexpr Index kPrefetchBytes = 256;
 
@@ -41,20 +39,26 @@ void gather_range(const Gathering& plan, Pointers inputs, void* out, Index begin
       const auto hot = static_cast<std::uint64_t>(indices[i * index_step]) - lowest;
       return hot < size ? table + i * step.data + static_cast<Index>(hot) * hot_step : kZeros;
     };
-    for (Index i = 0; i < count; ++i, to += step.out) {
-      if (const std::byte* ahead = kBytes == 0 && i + kLookAhead < count ? find(i + kLookAhead) : kZeros;
-          ahead != kZeros) {
-        for (Index byte = 0; byte < std::min(bytes, kPrefetchBytes); byte += kAlignment) {
-          __builtin_prefetch(ahead + byte);
-        }
-      }
+    const auto copy = [=](Index i) {
       const std::byte* from = find(i);
       if (kBytes == 0 && from == kZeros) {
-        std::memset(to, 0, bytes);
+        std::memset(to + i * step.out, 0, bytes);
       } else {
-        std::memcpy(to, from, bytes);
+        std::memcpy(to + i * step.out, from, bytes);
       }
+    };
+    Index i = 0;
+    if (const Index span = plan.index_count * hot_step; span > kNearBytes) {
+      const Index ahead = bytes > kAlignment ? kLookAhead / 4 : kLookAhead;
+      for (; i + ahead < count; ++i) {
+        const std::byte* later = find(i + ahead);
+        if (kBytes > 0 || later != kZeros) prefetch(later, std::min(bytes, kPrefetchBytes));
+        copy(i);
+      }
+    } else if (step.data == 0 && count * kAlignment > 2 * span) {
+      prefetch(table, span - hot_step);
     }
+    for (; i < count; ++i) copy(i);
   });
 }
 

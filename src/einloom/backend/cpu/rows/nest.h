@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "einloom/base/function_ref.h"
+#include "einloom/base/memory.h"
 #include "einloom/program/host_backend.h"
 
 namespace einloom::cpu::rows {
@@ -78,6 +79,19 @@ class Nest {
 /// Calls `run(begin, end)` for ranges that cover `count` items, on several threads if the `bytes`
 /// that each item touches repay it.
 void parallel_ranges(Index count, Index bytes, FunctionRef<void(Index, Index)> run);
+
+/// Asks for the cache lines of these bytes, in order, which is several times faster than meeting
+/// them at random.
+inline void prefetch(const void* first, Index bytes) {
+  for (Index byte = 0; byte < bytes; byte += kAlignment) {
+    __builtin_prefetch(static_cast<const std::byte*>(first) + byte);
+  }
+}
+
+/// Random accesses within this many bytes soon find them all in the cache. Beyond it, each is
+/// prefetched kLookAhead accesses earlier, which covers the latency of memory.
+inline constexpr Index kNearBytes = 256 << 10;
+inline constexpr Index kLookAhead = 48;
 
 /// A loop that converts, or with `from` null zeroes, a kernel's whole result.
 FusedLoop transfer_loop(const Extents& extents, const StridedAccess* from, const StridedAccess& to);

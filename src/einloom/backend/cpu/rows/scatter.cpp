@@ -119,7 +119,14 @@ class Scatter : Scattering {
     const void* indices = inputs[1];
     const Index lowest = first_index;
     const Index bins = hot.extent;
+    const bool is_far = bins * bin_step * Index{sizeof(Sum)} > kNearBytes;
+    const Index prefetched = is_far ? loop.extent - kLookAhead : 0;
     for (Index i = 0; i < loop.extent; ++i, first = first + loop.step) {
+      if (i < prefetched) {
+        const Offsets later = first + loop.step * kLookAhead;
+        const std::uint64_t to = bin_of<IndexType>(indices, later.second, lowest);
+        if (to < bins) __builtin_prefetch(sums + static_cast<Index>(to) * bin_step + later.out, 1);
+      }
       const std::uint64_t to = bin_of<IndexType>(indices, first.second, lowest);
       if (to < bins) sums[static_cast<Index>(to) * bin_step + first.out] += updates[first.data];
     }
@@ -158,14 +165,18 @@ class Scatter : Scattering {
         std::clamp(terms.size() / std::max(2 * hot.extent, kLeastPieceUpdates), Index{1},
                    divide_up(kPieceTasks, batches.size()))));
     const Index slab_size = hot.extent * row.extent;
-    const Block block =
-        allocate(batches.size() * pieces * slab_size * Index{sizeof(Wide<T>)}, "scatter_add's sums");
+    if (pieces == 1 && batches.size() > 1 && row.extent <= kTaskColumns) {
+      return sum_each_batch(inputs, out);
+    }
+    const Block block = allocate(batches.size() * pieces * slab_size * Index{sizeof(Wide<T>)},
+                                 "scatter_add's sums");
     auto* bins = reinterpret_cast<Wide<T>*>(block.get());
     for_each_task(pieces, [&](Index slab, Offsets at, Interval columns, Interval updates) {
       Wide<T>* sums = bins + slab * slab_size;
       const bool is_whole = columns.size() == row.extent;
       for (Index to = 0; to < (is_whole ? 1 : hot.extent); ++to) {
-        std::fill_n(sums + to * row.extent + columns.begin, is_whole ? slab_size : columns.size(), 0);
+        std::fill_n(sums + to * row.extent + columns.begin, is_whole ? slab_size : columns.size(),
+                    0);
       }
       add_terms(inputs, at, columns, updates, sums, row.extent);
     });
@@ -176,6 +187,19 @@ class Scatter : Scattering {
         const Interval own = intersect(Interval{begin - skipped, end - skipped}, {0, hot.extent});
         store_bins(bins + batch * pieces * slab_size, pieces, own, out + batches.at(batch).out);
       }
+    });
+  }
+
+  // The batches of one task take turns in the same bins, which stay in the cache.
+  void sum_each_batch(Pointers inputs, T* out) const {
+    const Index bytes = (terms.size() + hot.extent) * row.extent * 16;
+    parallel_ranges(batches.size(), bytes, [&](Index begin, Index end) {
+      std::vector<Wide<T>> sums;
+      batches.for_each(begin, end, [&](Offsets at) {
+        sums.assign(hot.extent * row.extent, 0);
+        add_terms(inputs, at, {0, row.extent}, {0, terms.size()}, sums.data(), row.extent);
+        store_bins(sums.data(), 1, {0, hot.extent}, out + at.out);
+      });
     });
   }
 
@@ -206,9 +230,9 @@ class Scatter : Scattering {
       return std::ranges::lower_bound(sorted, to, {}, &KeyedRow::key);
     };
     const auto bin_after = [&](Index work) {
-      return *std::ranges::partition_point(std::views::iota(Index{0}, hot.extent + 1), [&](Index to) {
-        return to + (first_row(to) - sorted.begin()) < work;
-      });
+      return *std::ranges::partition_point(
+          std::views::iota(Index{0}, hot.extent + 1),
+          [&](Index to) { return to + (first_row(to) - sorted.begin()) < work; });
     };
     const Index bytes = row.extent * Index{sizeof(T)};
     parallel_ranges(hot.extent + std::ssize(sorted), bytes, [&](Index begin, Index end) {
@@ -243,9 +267,9 @@ class Scatter : Scattering {
 }  // namespace
 
 HostKernel scatter_kernel(const BoundCall& bound) {
-  return visit_sum_kernels(real_type(bound.outputs[0].dtype), [&](const auto& kernels) -> HostKernel {
-    return Scatter(bound, kernels);
-  });
+  return visit_sum_kernels(
+      real_type(bound.outputs[0].dtype),
+      [&](const auto& kernels) -> HostKernel { return Scatter(bound, kernels); });
 }
 
 }  // namespace einloom::cpu

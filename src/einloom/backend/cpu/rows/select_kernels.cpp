@@ -48,7 +48,7 @@ HWY_INLINE auto load_keys(const T* elements) {
   }
 }
 
-// `count` is a number of whole vectors.
+// The keys are padded to whole vectors.
 template <class Key>
 HWY_INLINE Index count_above(const Key* keys, Index count, Key bar) {
   const hn::ScalableTag<Key> d;
@@ -70,12 +70,28 @@ HWY_INLINE std::pair<Key, Key> bounds_of(const Key* keys, Index count) {
   return {low, high};
 }
 
+// A number that from `least` to `most` of the keys reach, or more if ties leave no choice. The keys
+// are padded to whole vectors.
+template <class Key>
+Key bisect(const Key* keys, Index count, Index least, Index most) {
+  auto [low, high] = bounds_of(keys, count);
+  for (Index reached = count; low < high && reached > most;) {
+    const Key middle = (low & high) + ((low ^ high) >> 1);
+    const Index above = count_above(keys, count, middle);
+    low = above >= least ? middle + 1 : low;
+    high = above >= least ? high : middle;
+    reached = above >= least ? above : reached;
+  }
+  return low;
+}
+
 // A key that at least k elements of the row reach.
 template <class T, class Key = KeyOf<T>>
 Key find_bar(const T* row, Index length, Index k, std::vector<Key>& maxima) {
   const hn::ScalableTag<Key> d;
   // Several vectors of groups hide the latency of updating each.
-  const Index groups = round_up(std::max(2 * k, std::min(length / 16, 8 * kLanes<Key>)), kLanes<Key>);
+  const Index groups =
+      round_up(std::max(2 * k, std::min(length / 16, 8 * kLanes<Key>)), kLanes<Key>);
   if (groups > length) return kLowest<Key>;
   maxima.resize(groups);
   Key* best = maxima.data();
@@ -85,15 +101,7 @@ Key find_bar(const T* row, Index length, Index k, std::vector<Key>& maxima) {
       hn::StoreU(hn::Max(hn::LoadU(d, best + i), load_keys(row + first + i)), d, best + i);
     }
   }
-  auto [low, high] = bounds_of(best, groups);
-  for (Index reached = groups; low < high && reached > k + k / 8 + 1;) {
-    const Key middle = (low & high) + ((low ^ high) >> 1);
-    const Index above = count_above(best, groups, middle);
-    low = above >= k ? middle + 1 : low;
-    high = above >= k ? high : middle;
-    reached = above >= k ? above : reached;
-  }
-  return low;
+  return bisect(best, groups, k, k + k / 8 + 1);
 }
 
 template <class T, class Key = KeyOf<T>>
@@ -135,20 +143,50 @@ void collect(const T* row, Index length, Index first, Index k, Candidates<Key>& 
 }
 
 template <class Key>
+void pad(Candidates<Key>& found) {
+  const hn::ScalableTag<Key> d;
+  found.make_room(kLanes<Key>);
+  hn::StoreU(hn::Set(d, kLowest<Key>), d, found.keys.data() + found.count);
+}
+
+template <class Key>
+Index select(Candidates<Key>& found, Index k) {
+  const hn::ScalableTag<Key> d;
+  pad(found);
+  const Key* keys = found.keys.data();
+  const auto bar = hn::Set(d, bisect(keys, found.count, k, k));
+  auto lowest = hn::Set(d, kHighest<Key>);
+  for (Index i = 0; i < found.count; i += kLanes<Key>) {
+    const auto some = hn::LoadU(d, keys + i);
+    const auto reaches =
+        hn::AndNot(hn::Lt(some, bar), hn::FirstN(d, std::min(kLanes<Key>, found.count - i)));
+    lowest = hn::IfThenElse(reaches, hn::Min(lowest, some), lowest);
+  }
+  const Key key = hn::GetLane(hn::MinOfLanes(d, lowest));
+  Index ties = k - count_above(keys, found.count, key);
+  Index i = 0;
+  for (;; i += kLanes<Key>) {
+    const auto here = hn::CountTrue(d, hn::Eq(hn::LoadU(d, keys + i), hn::Set(d, key)));
+    if (here >= ties) break;
+    ties -= static_cast<Index>(here);
+  }
+  while (keys[i] != key || --ties > 0) ++i;
+  return found.positions[i];
+}
+
+template <class Key>
 void sort(Candidates<Key>& found) {
   using Unsigned = std::make_unsigned_t<Key>;
   const Index count = found.count;
-  found.make_room(kLanes<Key>);
+  pad(found);
   found.sorted.resize(count);
   const Key* keys = found.keys.data();
   const Key* positions = found.positions.data();
   auto* sorted = found.sorted.data();
   if (count <= kMostCountedVectors * kLanes<Key>) {
-    const hn::ScalableTag<Key> d;
-    hn::StoreU(hn::Set(d, kLowest<Key>), d, found.keys.data() + count);
     std::uint8_t ties[kMostCountedVectors * kLanes<Key>] = {};
     for (Index i = 0; i < count; ++i) {
-      const Index rank = count_above(keys, round_up(count, kLanes<Key>), keys[i]);
+      const Index rank = count_above(keys, count, keys[i]);
       sorted[rank + ties[rank]++].position = static_cast<std::int32_t>(positions[i]);
     }
     return;
@@ -163,7 +201,7 @@ void sort(Candidates<Key>& found) {
 
 template <class T>
 SelectKernels<T> kernels_of() {
-  return {collect<T>, sort<KeyOf<T>>};
+  return {collect<T>, sort<KeyOf<T>>, select<KeyOf<T>>};
 }
 
 }  // namespace

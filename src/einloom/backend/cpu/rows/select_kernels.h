@@ -42,6 +42,8 @@ struct SelectKernels {
   /// of row[0].
   void (*collect)(const T* row, Index length, Index first, Index k, Candidates<KeyOf<T>>& found);
   void (*sort)(Candidates<KeyOf<T>>& found);
+  /// The position of the k-th largest candidate, counting from 1.
+  Index (*select)(Candidates<KeyOf<T>>& found, Index k);
 };
 
 using AllSelectKernels = std::tuple<SelectKernels<float>, SelectKernels<double>,

@@ -55,8 +55,8 @@ void sum_rows(const T* in, Index step, std::span<const KeyedRow> rows, T* out, I
     T block[kTileColumns];
     std::fill_n(sums, columns, Wide<T>());
     for (Index row = 0; row < count; row += kBlockRows) {
-      sum_block(in + first * step, step, rows.subspan(row, std::min(kBlockRows, count - row)), block,
-                columns);
+      sum_block(in + first * step, step, rows.subspan(row, std::min(kBlockRows, count - row)),
+                block, columns);
       for (Index i = 0; i < columns; ++i) sums[i] += block[i];
     }
     for (Index i = 0; i < columns; ++i) out[first + i] = static_cast<T>(sums[i]);

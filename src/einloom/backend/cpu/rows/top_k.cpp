@@ -1,3 +1,4 @@
+#include "einloom/prim/top_k.h"
 #include "einloom/backend/cpu/fused.h"
 #include "einloom/backend/cpu/rows/kernels.h"
 #include "einloom/backend/cpu/rows/nest.h"
@@ -38,6 +39,11 @@ struct Search {
       rows.for_each(begin, end, [&](Offsets at) {
         const T* row = static_cast<const T*>(inputs[0]) + at.data;
         collect(row, found);
+        if (last_only) {
+          static_cast<std::int32_t*>(outputs[1])[at.out + ranks.step.out * (ranks.extent - 1)] =
+              static_cast<std::int32_t>(kernels.select(found, ranks.extent));
+          return;
+        }
         kernels.sort(found);
         for (Index rank = 0; rank < ranks.extent; ++rank, at = at + ranks.step) {
           const bool exists = rank < found.count;
@@ -73,6 +79,7 @@ struct Search {
   Loop ranks;
   Index length;
   Index origin;
+  bool last_only;
 };
 
 template <class T>
@@ -134,9 +141,13 @@ HostKernel top_k_kernel(const BoundCall& bound) {
   if (bound.inputs[0].strides[0] != 1 && bound.extents[0] > 1) return copy_and_search(bound);
   std::vector<Loop> loops = loops_of(bound, 0);
   for (std::size_t i = 0; i < loops.size(); ++i) loops[i].step.second = bound.outputs[0].strides[i];
+  // A dimension of size 1 is whole in one part even where it is split, and then is merged.
+  const prim::TopK& top_k = *bound.as<prim::TopK>();
+  const bool last_only = top_k.last_only && top_k.length == loops[0].extent && loops[2].extent > 1;
   const Nest rows({loops.begin() + prim::kStageFactors, loops.end()});
   return visit_select_kernels(bound.inputs[0].dtype, [&]<class T>(const SelectKernels<T>& kernels) {
-    return HostKernel(Search<T>{kernels, rows, loops[2], loops[0].extent, bound.call.origin[0]});
+    return HostKernel(
+        Search<T>{kernels, rows, loops[2], loops[0].extent, bound.call.origin[0], last_only});
   });
 }
 

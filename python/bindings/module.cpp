@@ -36,6 +36,8 @@ NB_MODULE(_core, module) {
   einloom::python::bind_variables(module);
   einloom::python::bind_nn(module);
   einloom::python::bind_optimizers(module);
+  einloom::python::bind_more_layers(module);
+  einloom::python::bind_transformer(module);
   einloom::python::bind_runtime(module);
   einloom::python::bind_control(module);
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "einloom/lower/passes.h"
+#include "einloom/prim/overwrite.h"
 
 namespace einloom {
 namespace {
@@ -121,12 +122,18 @@ void forward_copies(Program& program) { Forwarder(program).run(); }
 bool works_in_place(const Program& program, const Instruction& instruction, int output, int buffer,
                     const StridedAccess& written) {
   const auto* loop = std::get_if<FusedLoop>(&instruction.operation);
-  if (loop == nullptr || loop->outputs[output].combiner) return false;
+  const auto* call = std::get_if<KernelCall>(&instruction.operation);
+  const bool is_elementwise =
+      loop != nullptr ? !loop->outputs[output].combiner
+                      : call != nullptr && dynamic_cast<const prim::Overwrite*>(&*call->primitive);
+  if (!is_elementwise) return false;
   return std::ranges::all_of(instruction.inputs, [&](const Access& input) {
     if (input.buffer != buffer) return true;
     const StridedAccess read = to_strides(program, instruction, input);
-    return size_of(read.dtype) == size_of(written.dtype) && read.offset == written.offset &&
-           read.strides == written.strides;
+    for (std::size_t i = 0; i < read.strides.size(); ++i) {
+      if (instruction.extents[i] > 1 && read.strides[i] != written.strides[i]) return false;
+    }
+    return size_of(read.dtype) == size_of(written.dtype) && read.offset == written.offset;
   });
 }
 

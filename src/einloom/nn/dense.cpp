@@ -36,7 +36,7 @@ Tensor dense(const Tensor& x, const DimensionRefs& new_dims, const DenseOptions&
                            .initializer = options.kernel_initializer};
   if (!variable.initializer) {
     const auto fan_in = static_cast<double>(std::max<Index>(reduced.size(), 1));
-    variable.initializer = initializers::random_normal(0, 1 / std::sqrt(fan_in));
+    variable.initializer = initializers::truncated_normal(0, 1 / std::sqrt(fan_in));
   }
   const Tensor kernel =
       options.kernel_weights

@@ -19,7 +19,7 @@ struct DenseOptions {
   Activation activation;
   /// The type in which the weights are stored: by default the input's, but at least float32.
   std::optional<DType> master_dtype;
-  /// By default normal, with a variance of 1 / fan-in.
+  /// By default a normal of variance 1 / fan-in, cut off at two standard deviations.
   Initializer kernel_initializer;
   /// Weights to use instead of a new variable.
   std::optional<Tensor> kernel_weights;

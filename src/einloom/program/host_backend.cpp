@@ -1,6 +1,8 @@
 #include "einloom/program/host_backend.h"
 
+#include "einloom/prim/overwrite.h"
 #include "einloom/program/host_callback.h"
+#include "einloom/program/host_overwrite.h"
 
 namespace einloom {
 namespace {
@@ -31,6 +33,7 @@ HostKernel make_kernel(const HostBackend& backend, const Program& program,
   if (call == nullptr) return backend.kernel_for(bind_strides(program, instruction));
   const BoundCall bound{*call, instruction.extents, std::move(inputs), std::move(outputs)};
   if (bound.as<prim::Callback>() != nullptr) return callback_kernel(bound, backend);
+  if (bound.as<prim::Overwrite>() != nullptr) return overwrite_kernel(backend, bound);
   return backend.kernel_for(bound);
 }
 

@@ -1,0 +1,87 @@
+#include "einloom/nn/norms.h"
+
+#include "einloom/base/fail.h"
+#include "einloom/ops/elementwise.h"
+#include "einloom/ops/reductions.h"
+
+namespace einloom::layers {
+namespace {
+
+Tensor widened(std::string_view operation, const Tensor& x, double epsilon) {
+  if (!is_float(x.dtype())) {
+    fail<TypeError>("{}: the input {} is {}. Cast it to a float type.", operation, to_string(x),
+                    name_of(x.dtype()));
+  }
+  if (!(epsilon >= 0)) fail("{}: epsilon is {}, but must be at least 0", operation, epsilon);
+  return widen(x);
+}
+
+Tensor filled(const Tensor& wide, const std::string& name, const Shape& shape, double value,
+              bool trainable = true) {
+  return get_variable(wide.mesh(), name, shape,
+                      {.dtype = wide.dtype(),
+                       .initializer = initializers::constant(value),
+                       .trainable = trainable});
+}
+
+Tensor mean_square(const Tensor& x, const Shape& dims) {
+  return reduce_mean(square(x), {.reduced_dim = dims});
+}
+
+}  // namespace
+
+Tensor rms_norm(const Tensor& x, const DimensionRef& dim, const NormOptions& options) {
+  const Tensor wide = widened("rms_norm", x, options.epsilon);
+  const Shape dims{x.shape().get_dim_by_name(dim)};
+  const VariableScope scope(x.graph(), options.name, "rms_norm");
+  const Tensor scale = filled(wide, "scale", dims, 1);
+  return narrow_like(wide * rsqrt(mean_square(wide, dims) + options.epsilon) * scale, x);
+}
+
+Tensor layer_norm(const Tensor& x, const DimensionRef& dim, const NormOptions& options) {
+  const Tensor wide = widened("layer_norm", x, options.epsilon);
+  const Shape dims{x.shape().get_dim_by_name(dim)};
+  const VariableScope scope(x.graph(), options.name, "layer_prepostprocess");
+  const Tensor scale = filled(wide, "layer_norm/layer_norm_scale", dims, 1);
+  const Tensor bias = filled(wide, "layer_norm/layer_norm_bias", dims, 0);
+  const Tensor centered = wide - reduce_mean(wide, {.reduced_dim = dims});
+  return narrow_like(centered * rsqrt(mean_square(centered, dims) + options.epsilon) * scale + bias,
+                     x);
+}
+
+BatchNormResult batch_norm(const Tensor& x, bool is_training, double momentum,
+                           const BatchNormOptions& options) {
+  const Tensor wide = widened("batch_norm", x, options.epsilon);
+  if (!(momentum >= 0 && momentum <= 1)) {
+    fail("batch_norm: momentum is {}, but must be from 0 to 1", momentum);
+  }
+  const int rank = x.shape().ndims();
+  const int begin = options.dims_idx_start + (options.dims_idx_start < 0 ? rank : 0);
+  const int end = options.dims_idx_end + (options.dims_idx_end < 0 ? rank : 0);
+  if (begin < 0 || begin >= end || end > rank) {
+    fail("batch_norm: {} has no axes from {} up to {}", to_string(x), options.dims_idx_start,
+         options.dims_idx_end);
+  }
+  const Shape averaged(std::vector(x.shape().begin() + begin, x.shape().begin() + end));
+  const Shape channels = x.shape() - averaged;
+
+  const VariableScope scope(x.graph(), options.name, "batch_norm");
+  const Tensor scale = filled(wide, "batch_norm_scale", channels, options.init_zero ? 0 : 1);
+  const Tensor bias = filled(wide, "batch_norm_bias", channels, 0);
+  const Tensor moving_mean = filled(wide, "bn_moving_mean", channels, 0, false);
+  const Tensor moving_variance = filled(wide, "bn_moving_variance", channels, 1, false);
+
+  const Tensor mean = is_training ? reduce_mean(wide, {.reduced_dim = averaged}) : moving_mean;
+  const Tensor centered = wide - mean;
+  const Tensor variance = is_training ? mean_square(centered, averaged) : moving_variance;
+  BatchNormResult result{
+      narrow_like(centered * (rsqrt(variance + options.epsilon) * scale) + bias, x)};
+  if (is_training) {
+    result.updates = {
+        assign(moving_mean, momentum * moving_mean + (1 - momentum) * mean),
+        assign(moving_variance, momentum * moving_variance + (1 - momentum) * variance)};
+  }
+  return result;
+}
+
+}  // namespace einloom::layers

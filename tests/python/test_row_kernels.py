@@ -125,8 +125,16 @@ def check_indexing(count, size, width, dtype, index_type="int32", per_column=Fal
 @pytest.mark.parametrize("per_column", [False, True])
 @pytest.mark.parametrize(
     "count,size,width",
-    [(0, 3, 2), (3, 0, 2), (50, 9, 300), (700, 300, 37), (500, 2, 1100), (600, 70_000, 3)]
-    + [(200_000, 50, 1), (70_000, 500, 2)],
+    [
+        (0, 3, 2),
+        (3, 0, 2),
+        (50, 9, 300),
+        (700, 300, 37),
+        (500, 2, 1100),
+        (600, 70_000, 3),
+        (200_000, 50, 1),
+        (70_000, 500, 2),
+    ],
 )
 def test_indexing_of_few_many_wide_and_sparse_rows(count, size, width, per_column):
     check_indexing(count, size, width, "float32", per_column=per_column)
@@ -184,3 +192,12 @@ def test_reductions_of_columns_and_short_rows(name, dtype):
         x = stored(new_mesh(), array, zip("ab", shape, strict=True))
         actual = getattr(el, f"reduce_{name}")(x, reduced_dim="ab"[axis]).numpy()
         np.testing.assert_array_equal(actual, getattr(np, name)(array, axis))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "complex64", "bool"])
+def test_one_hot_of_long_rows(dtype):
+    labels = np.array([[299, -1, 0], [300, 7, 7]])
+    y = el.one_hot(stored(new_mesh(), labels, "a:2,b:3"), "v:300", 2, dtype=dtype)
+    expected = (2 * (labels[..., None] == np.arange(300))).astype(dtype)
+    for (actual,) in each_layout([y]):
+        np.testing.assert_array_equal(actual, expected, strict=True)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from einloom.test_utils import NumpyConverter
 
 import einloom as el
-from einloom.test_utils import NumpyConverter
 
 RANDOM = np.random.default_rng(0)
 

@@ -10,6 +10,12 @@
 #include "einloom/prim/view.h"
 
 namespace einloom {
+namespace {
+
+// From this length on, clearing a row and setting one element beats comparing every position.
+constexpr Index kLongHotRow = 256;
+
+}  // namespace
 
 Tensor one_hot(const Tensor& indices, const Dimension& output_dim, const OneHotOptions& options) {
   if (!is_integer(indices.dtype())) {
@@ -18,14 +24,15 @@ Tensor one_hot(const Tensor& indices, const Dimension& output_dim, const OneHotO
   }
   const Mesh mesh = indices.mesh();
   const Shape shape = indices.shape() + Shape{output_dim};
+  if (output_dim.size >= kLongHotRow && options.off_value.as<std::complex<double>>() == 0.0 &&
+      size_of(options.dtype) >= 4) {
+    return prim::scatter(prim::scalar(mesh, options.on_value, options.dtype), indices, output_dim,
+                         shape);
+  }
   const bool fits_int32 = size_of(indices.dtype()) <= 4 && output_dim.size < (Index{1} << 31);
   const DType index_type = fits_int32 ? DType::Int32 : DType::Int64;
   const Tensor is_hot =
       equal(prim::broadcast(cast(indices, index_type), shape), range(mesh, output_dim, index_type));
-  using Number = std::complex<double>;
-  if (options.on_value.as<Number>() == 1.0 && options.off_value.as<Number>() == 0.0) {
-    return cast(is_hot, options.dtype);
-  }
   return where(is_hot, prim::scalar(mesh, options.on_value, options.dtype),
                prim::scalar(mesh, options.off_value, options.dtype));
 }

@@ -58,12 +58,12 @@ void bind_parts(nb::module_& module) {
 }
 
 void bind_neighbours(nb::module_& module) {
-  module.def("cumsum",
-             naming(+[](const Tensor& x, const DimensionRef& dim, bool exclusive, bool reverse) {
-               return cumsum(x, dim, {exclusive, reverse});
-             }),
-             "x"_a, "dim"_a, "exclusive"_a = false, "reverse"_a = false, name_argument(),
-             "Running sums: without each element itself if `exclusive`, from the end if `reverse`.");
+  module.def(
+      "cumsum", naming(+[](const Tensor& x, const DimensionRef& dim, bool exclusive, bool reverse) {
+        return cumsum(x, dim, {exclusive, reverse});
+      }),
+      "x"_a, "dim"_a, "exclusive"_a = false, "reverse"_a = false, name_argument(),
+      "Running sums: without each element itself if `exclusive`, from the end if `reverse`.");
   module.def("shift", naming(shift), "x"_a, "offset"_a, "dim"_a, "wrap"_a, name_argument(),
              "y[i] = x[i - offset]. The gap is filled from the other end if `wrap`, else with 0.");
   module.def("dynamic_shift", dynamic_shift, "x"_a, "offset"_a, "dim"_a, "wrap"_a,
@@ -111,8 +111,9 @@ void bind_choices(nb::module_& module) {
 }
 
 void bind_dimensions(nb::module_& module) {
-  module.def("combined_dimension", combined_dimension, "dims"_a, name_argument(),
-             "One dimension with as many entries as `dims` together, by default named as the first.");
+  module.def(
+      "combined_dimension", combined_dimension, "dims"_a, name_argument(),
+      "One dimension with as many entries as `dims` together, by default named as the first.");
   module.def("anonymous_shape", anonymous_shape, "shape"_a,
              "The same sizes, under names that no layout splits.");
   module.def("anonymize", anonymize, "x"_a, "x under names that no layout splits.");

@@ -76,10 +76,10 @@ void bind_variables(nb::module_& module) {
          std::optional<DType> activation_dtype, const std::optional<Initializer>& initializer,
          bool trainable) {
         const VariableDType types = to_variable_dtype(dtype);
-        return get_variable(
-            mesh, name, shape,
-            {slice_dtype.value_or(master_dtype.value_or(types.slice_dtype)), activation_dtype.value_or(types.activation_dtype),
-             initializer.value_or(nullptr), trainable});
+        return get_variable(mesh, name, shape,
+                            {slice_dtype.value_or(master_dtype.value_or(types.slice_dtype)),
+                             activation_dtype.value_or(types.activation_dtype),
+                             initializer.value_or(nullptr), trainable});
       },
       "mesh"_a, "name"_a, "shape"_a, "dtype"_a = "float32", "master_dtype"_a = nb::none(),
       "slice_dtype"_a = nb::none(), "activation_dtype"_a = nb::none(), "initializer"_a = nb::none(),

@@ -38,6 +38,7 @@ NB_MODULE(_core, module) {
   einloom::python::bind_optimizers(module);
   einloom::python::bind_more_layers(module);
   einloom::python::bind_transformer(module);
+  einloom::python::bind_attention(module);
   einloom::python::bind_runtime(module);
   einloom::python::bind_control(module);
 }

@@ -5,6 +5,7 @@
 #include "einloom/backend/cpu/instruction_set.h"
 #include "einloom/base/error.h"
 #include "einloom/nn/conv1d.h"
+#include "einloom/nn/attention.h"
 #include "einloom/nn/dense.h"
 #include "einloom/nn/embedding.h"
 #include "einloom/nn/learning_rate_schedules.h"

@@ -111,14 +111,16 @@ struct RealArithmetic {
   // Touches no memory outside `lanes`: it may be another thread's, or not there at all.
   static HWY_INLINE void store(Vector value, std::byte* at, const std::uint64_t& lanes, bool add) {
     T* const out = reinterpret_cast<T*>(at);
-#if HWY_TARGET == HWY_AVX3
-    const auto mask = mask_of(lanes);
-    if (add) value = hn::Add(value, hn::MaskedLoad(mask, Tag(), out));
-    hn::BlendedStore(value, mask, Tag(), out);
-#else
-    if (HWY_UNLIKELY(lanes != (1U << kLanes) - 1)) return store_some(value, out, lanes, add);
-    hn::StoreU(add ? hn::Add(value, load(at)) : value, Tag(), out);
-#endif
+    // Only AVX-512 has masks that cost nothing, and NEON has none.
+    if (HWY_TARGET != HWY_AVX3 && HWY_LIKELY(lanes == (1U << kLanes) - 1)) {
+      hn::StoreU(add ? hn::Add(value, load(at)) : value, Tag(), out);
+    } else if constexpr (HWY_ARCH_X86) {
+      const auto mask = mask_of(lanes);
+      if (add) value = hn::Add(value, hn::MaskedLoad(mask, Tag(), out));
+      hn::BlendedStore(value, mask, Tag(), out);
+    } else {
+      store_some(value, out, lanes, add);
+    }
   }
 
  private:

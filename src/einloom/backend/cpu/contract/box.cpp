@@ -174,7 +174,8 @@ void Box::plan_tables(const Schedule& schedule, const Machine& machine) {
   const std::vector<Offsets>& rows = tables_.rows;
   const std::vector<Column>& columns = tables_.columns;
   if (std::ssize(rows) > kernels_->tile_rows && std::ssize(columns) > kernels_->tile_columns) {
-    const Index panel = std::ssize(tables_.steps) * kernels_->tile_columns * kAlignment;
+    const Index panel =
+        std::ssize(tables_.steps) * kernels_->tile_columns * kernels_->vector_bytes();
     tables_.columns_outermost =
         panel <= machine.l1 / 2 && std::abs(rows[kernels_->tile_rows][kOut]) <
                                        std::abs(columns[kernels_->tile_columns].offset[kOut]);

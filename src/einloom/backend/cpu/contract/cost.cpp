@@ -172,7 +172,8 @@ class Model {
     const double column_tiles = tiles_of(shape_.vectors, kernels_.tile_columns);
     const double height = rows / row_tiles;
     const double width = shape_.vectors / column_tiles;
-    const double reread = is_ideal || row_tiles == 1 ? 0 : shape_.vectors * steps * kLineBytes;
+    const double reread =
+        is_ideal || row_tiles == 1 ? 0 : shape_.vectors * steps * kernels_.vector_bytes();
     const double loads =
         std::max((height + width + 1) / 2, reread > machine_.l1 / 2.0 ? 2 * width : 0);
     const double latency = std::min(4.0, 1 + steps / 16);

@@ -13,6 +13,7 @@ namespace {
 
 // Enough for a thread that starts late or is interrupted to be helped by the others.
 constexpr Index kTasksPerThread = 8;
+constexpr Index kHugePageBytes = 2 << 20;
 
 // A thread's buffer for one tensor, and which box of which run it holds.
 struct Scratch {
@@ -23,10 +24,10 @@ struct Scratch {
     bool operator==(const Contents&) const = default;
   };
 
-  std::byte* reserve(Index bytes) {
+  std::byte* reserve(Index bytes, bool wants_huge_page) {
     if (bytes > capacity) {
-      // A large buffer goes on a huge page, whose lines spread evenly over L2.
-      const Index rounded = round_up(bytes, bytes > (128 << 10) ? 1 << 20 : 32 << 10);
+      const bool is_huge = wants_huge_page && bytes > kHugePageBytes / 16;
+      const Index rounded = round_up(bytes, is_huge ? kHugePageBytes : 16 << 10);
       block = allocate(rounded, "a contraction's buffers");
       capacity = rounded;
       contents = {};
@@ -184,7 +185,11 @@ class Grid final : public Stage {
   void run_box(Work& work, unsigned shape, bool finishes_sums, std::uint64_t run) const {
     std::array<Scratch, 3>& scratch = scratch_of_thread;
     const Box& box = box_of(shape);
-    const auto buffer = [&](Side side) { return scratch[side].reserve(box.buffer_bytes(side)); };
+    // The lines of a huge page spread evenly over L2, where rhs must stay. Many threads can't
+    // afford one each.
+    const auto buffer = [&](Side side) {
+      return scratch[side].reserve(box.buffer_bytes(side), side == kRhs && machine_.threads <= 4);
+    };
     std::byte* const out = work.at.out;
     if (schedule_.method == Method::Copy) {
       scratch[kLhs].contents = {};

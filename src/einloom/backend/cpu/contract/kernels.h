@@ -83,6 +83,8 @@ struct Kernels {
   int group = 1;
   /// Interleaves each group of `steps` rows of `length` elements, after one row of initial sums.
   void (*interleave_rhs)(const std::byte* from, std::byte* to, Index steps, Index length) = nullptr;
+
+  Index vector_bytes() const { return lanes * size_of(sum); }
 };
 
 /// The type in which kernels keep sums of `accumulator`. Narrow integers wrap alike in 32 bits, and

@@ -127,9 +127,12 @@ bool Move::plan_interleaving(const std::vector<MoveLoop>& loops) {
 
 void Move::plan_runs(std::vector<MoveLoop> loops) {
   kernel_ = run_kernel(tables_.run_bytes);
+  // The inner table is long enough to hide its loop, and both together are as short as can be.
+  Index total = 1;
+  for (const MoveLoop& loop : loops) total *= loop.extent;
   std::size_t inner = 0;
-  for (Index length = 1; inner < loops.size() && length * length < kTableLength; ++inner) {
-    length *= loops[inner].extent;
+  for (Index length = 1; inner < loops.size(); length *= loops[inner++].extent) {
+    if (length >= kTableLength / 8 && length * loops[inner].extent >= total / length) break;
   }
   tables_.inner = offsets_of(std::span(loops).first(inner));
   tables_.outer = offsets_of(std::span(loops).subspan(inner));

@@ -50,8 +50,15 @@ def time_engine(engine: str, cases: list[Case], options: argparse.Namespace) -> 
 
 def race(cases: list[Case], options: argparse.Namespace) -> list[dict]:
     """For each case that some peer computes, Einloom's time and the fastest peer's."""
-    peers = {peer: time_engine(peer, cases, options) for peer in options.peers}
-    own = time_engine(harness.OWN_ENGINE, cases, options)
+    engines = [*options.peers, harness.OWN_ENGINE]
+    rounds = [
+        [time_engine(name, cases, options) for name in engines] for _ in range(options.rounds)
+    ]
+    peers = {
+        name: [None if None in times else min(times) for times in zip(*runs, strict=True)]
+        for name, *runs in zip(engines, *rounds, strict=True)
+    }
+    own = peers.pop(harness.OWN_ENGINE)
     if None in own:
         sys.exit("Einloom gave a wrong result.")
     rows = []
@@ -87,6 +94,14 @@ def main() -> None:
     parser.add_argument("--random", type=int, metavar="N", help="also draw N random equations")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="(default: new)")
     parser.add_argument("--dtype", default="float32", choices=TOLERANCES)
+    parser.add_argument(
+        "--rounds",
+        type=int,
+        default=1,
+        choices=range(1, 10),
+        metavar="N",
+        help="on a noisy machine, run every engine N times in turn and keep its best median",
+    )
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the files' results")
     parser.add_argument(
         "--peer-times",

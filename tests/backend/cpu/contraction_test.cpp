@@ -111,8 +111,8 @@ void evaluate_naively(const Contraction& spec, const Tensor& lhs, const Tensor& 
       for (const ContractionLoop& at : points_of(spec, false)) {
         Wide sum{};
         for (const ContractionLoop& term : terms) {
-          const Wide factor = spec.rhs ? rhs.get<T>(at.rhs + term.rhs) : T(1);
-          sum += static_cast<Wide>(lhs.get<T>(at.lhs + term.lhs)) * factor;
+          const T factor = spec.rhs ? rhs.get<T>(at.rhs + term.rhs) : T(1);
+          sum += static_cast<Wide>(lhs.get<T>(at.lhs + term.lhs)) * static_cast<Wide>(factor);
         }
         out.set(at.out, convert_element<T>(sum));
       }

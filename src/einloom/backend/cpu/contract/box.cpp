@@ -86,10 +86,11 @@ Box::Box(Schedule schedule, const Machine& machine)
   } else if (!schedule.packed[kLhs]) {
     const Index width = size_of(schedule.types[kOut]);
     std::vector<MoveLoop> loops;
+    loops.reserve(schedule.axes.size());
     for (const Axis& axis : schedule.axes) {
       loops.push_back({axis.box, {axis.stride[kLhs] * width, axis.stride[kOut] * width}});
     }
-    moves_[kOut].emplace(std::move(loops), width, Move::Far::Destination);
+    moves_[kOut] = std::make_unique<Move>(std::move(loops), width, Move::Far::Destination);
   }
 }
 
@@ -126,8 +127,8 @@ void Box::plan_buffer(Schedule& schedule, Side side) {
     }
     buffer.row_length = size;
   }
-  moves_[side].emplace(std::move(loops), own_width,
-                       side == kOut ? Move::Far::Destination : Move::Far::Source);
+  moves_[side] = std::make_unique<Move>(std::move(loops), own_width,
+                                        side == kOut ? Move::Far::Destination : Move::Far::Source);
 
   buffer.elements = size;
   buffer.conversion = schedule.conversion(side);

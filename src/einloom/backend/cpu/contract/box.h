@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <optional>
+#include <memory>
 
 #include "einloom/backend/cpu/contract/move.h"
 #include "einloom/backend/cpu/contract/schedule.h"
@@ -14,7 +14,7 @@ class Box {
   /// The shape is the `box` of each of the schedule's axes.
   Box(Schedule schedule, const Machine& machine);
 
-  bool is_packed(Side side) const { return moves_[side].has_value(); }
+  bool is_packed(Side side) const { return moves_[side] != nullptr; }
 
   /// The size of a packed tensor's buffer, with room to convert it.
   Index buffer_bytes(Side side) const { return buffers_[side].total_bytes; }
@@ -22,10 +22,11 @@ class Box {
   /// The cache lines of a tensor that are worth asking for before this box is started.
   std::span<const Index> lookahead(Side side) const { return lookahead_[side]; }
 
-  void pack(Side side, const std::byte* from, std::byte* buffer) const;
+  /// Into the tensor's buffer, and for unpack out of it.
+  void pack(Side side, const std::byte* from, std::byte* to) const;
   /// Each address is that of the tensor's buffer if it is packed.
   void multiply(const Work& work) const { kernel_(tables_, work); }
-  void unpack(std::byte* buffer, std::byte* to) const;
+  void unpack(std::byte* from, std::byte* to) const;
 
   /// All the work of Method::Copy, in the buffer of lhs.
   void copy(const std::byte* from, std::byte* buffer, std::byte* to) const;
@@ -51,7 +52,7 @@ class Box {
   Tables tables_;
   std::array<std::vector<Index>, 3> lookahead_;
   std::array<Buffer, 3> buffers_;
-  std::array<std::optional<Move>, 3> moves_;
+  std::array<std::unique_ptr<const Move>, 3> moves_;
 };
 
 }  // namespace einloom::cpu::contract

@@ -240,10 +240,10 @@ class SumOfParts final : public Stage {
       total.loops.push_back({axis.extent, dense[i].stride[kOut], 0, axis.stride[kOut]});
       axis.stride[kOut] = dense[i].stride[kOut];
     }
-    total_.emplace(total);
+    total_ = std::make_unique<ContractionPlan>(total);
     schedule.types[kOut] = sum;
     schedule.converts[kOut] = false;
-    parts_.emplace(std::move(schedule), machine, part_bytes);
+    parts_ = std::make_unique<Grid>(std::move(schedule), machine, part_bytes);
   }
 
   void run(const std::byte* lhs, const std::byte* rhs, std::byte* out) const override {
@@ -254,8 +254,8 @@ class SumOfParts final : public Stage {
 
  private:
   Index bytes_;
-  std::optional<Grid> parts_;
-  std::optional<ContractionPlan> total_;
+  std::unique_ptr<Grid> parts_;
+  std::unique_ptr<ContractionPlan> total_;
 };
 
 // One box with nothing to pack: all that a tiny contraction pays for is its kernel.

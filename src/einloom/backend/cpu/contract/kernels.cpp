@@ -69,7 +69,7 @@ HWY_INLINE void dot_rows(const Tables& tables, const Work& work, const Offsets* 
   Addresses at[kRows];
   typename Ops::Vector constants[kRows];
   typename Ops::Sum sums[kSums];
-  EINLOOM_UNROLL for (int s = 0; s < kSums; ++s) sums[s] = Ops::start(nullptr);
+  EINLOOM_UNROLL for (auto& sum : sums) sum = Ops::start(nullptr);
   EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
     at[r] = work.at + rows[r];
     if constexpr (!kRhsHasLanes) constants[r] = Ops::repeat(at[r].rhs);

@@ -30,6 +30,7 @@ bool is_ragged(const Axis& axis) { return axis.extent % axis.box != 0; }
 
 // The box that cuts an axis into 2^level, in whole tiles or vectors where that changes it little.
 Index box_at(const Schedule& schedule, const Axis& axis, int level) {
+  if (level == 0) return axis.extent;
   const Kernels& kernels = *schedule.kernels;
   const Index even = ((axis.extent - 1) >> level) + 1;
   const Index lanes = axis.role == Role::Lane ? kernels.lanes : 1;
@@ -37,7 +38,6 @@ Index box_at(const Schedule& schedule, const Axis& axis, int level) {
   const Index tile = axis.role == Role::Lane  ? lanes * kernels.tile_columns
                      : axis.role == Role::Row ? (is_tile ? kernels.tile_rows : 4)
                                               : kernels.group;
-  if (level == 0) return axis.extent;
   const bool is_first = &axis == schedule.axes.data() && lanes > 1;
   const Index rounded = round_up(even, tile);
   // Among few boxes, a short last one would leave a thread idle.
@@ -48,6 +48,7 @@ Index box_at(const Schedule& schedule, const Axis& axis, int level) {
   // Pairs or fours of the first axis may fill whole vectors.
   const Index fill = lanes / std::gcd(lanes, schedule.axes[0].box);
   if (fill > 1 && fill <= 4 && even > fill) return even / fill * fill;
+  // A box one longer is better if it leaves no remainder.
   return even > 2 && axis.extent % (even + 1) == 0 && axis.extent % even != 0 ? even + 1 : even;
 }
 
@@ -71,8 +72,9 @@ class BoxSearch {
     for (const auto& [role, size] :
          {std::pair(Role::Lane, lanes), {Role::Step, 12}, {Role::Row, 12}}) {
       Index wanted = size;
-      for (const Axis& axis : schedule_.axes)
-        wanted = axis.role == role ? divide_up(wanted, axis.box) : wanted;
+      for (const Axis& axis : schedule_.axes) {
+        if (axis.role == role) wanted = divide_up(wanted, axis.box);
+      }
       for (Axis& axis : schedule_.axes) {
         if (axis.role != role) continue;
         const Index before = axis.box;
@@ -259,7 +261,8 @@ Schedule best_schedule(const Problem& problem, const Machine& machine) {
 
   double best = kNever;
   auto end = order.begin();
-  for (int spent = 0; end != order.end() && (*end)->pacing.cycles < best && spent < kEstimates;
+  for (int spent = 0;
+       end != order.end() && (*end)->pacing.cycles < best && (spent < kEstimates || best == kNever);
        ++end) {
     spent += fit_roughly(**end, machine);
     best = std::min(best, (*end)->pacing.cycles);

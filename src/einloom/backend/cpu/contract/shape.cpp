@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <span>
 
 namespace einloom::cpu::contract {
 
@@ -62,7 +63,11 @@ BoxShape ShapeGauge::measure() const {
     (axis.is_summed() ? shape.summed_boxes : shape.kept_boxes) *= axis.box_count();
     if (axis.role == Role::Row && axis.stride[kRhs] == 0) row_boxes *= share;
   }
-  const Index run = schedule_.lane_run().first;
+  const auto [run, run_axes] = schedule_.lane_run();
+  Index last_run = 1;
+  for (const Axis& axis : std::span(schedule_.axes).first(run_axes)) {
+    last_run *= (axis.extent - 1) % axis.box + 1;
+  }
   shape.run = run;
   shape.vectors = shape[Role::Lane] / run * divide_up(run, schedule_.kernels->lanes);
 
@@ -77,7 +82,13 @@ BoxShape ShapeGauge::measure() const {
     } else {
       tensor.visits = std::min(2.0, shape.whole_boxes);  // Once for each thread.
     }
-    if (!schedule_.packed[side]) continue;
+    if (!schedule_.packed[side]) {
+      // A last box that is too short for a vector is packed after all.
+      if (side != kOut && schedule_.has_lanes(side) && last_run < schedule_.kernels->lanes) {
+        shape.buffer_bytes += tensor.elements * tensor.width * last_run / run;
+      }
+      continue;
+    }
     // Packing repeats a broadcast element along the lanes.
     if (schedule_.has_lanes(side)) tensor.elements = std::max(tensor.elements, shape.run);
     const bool is_staged =

@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(einloom VERSION 0.1.0 LANGUAGES CXX)
 
 option(EINLOOM_PYTHON "Build the Python module" OFF)
+option(EINLOOM_FFTW "Use FFTW, which is under the GPL, if it is installed" ON)
 option(EINLOOM_TESTS "Build the C++ tests and examples" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
@@ -28,11 +29,20 @@ target_compile_features(einloom PUBLIC cxx_std_20)
 target_include_directories(einloom PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src> $<INSTALL_INTERFACE:include>)
 target_link_libraries(einloom PRIVATE
-  fmt::fmt hwy::hwy TBB::tbb nlohmann_json::nlohmann_json XXH3::XXH3
+  fmt::fmt hwy::hwy TBB::tbb $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:XXH3::XXH3>
   $<BUILD_INTERFACE:einloom_warnings>)
 include(cmake/vector_targets.cmake)
 # Neither flag changes a value; they let sqrt and comparisons vectorise.
 target_compile_options(einloom PRIVATE -fno-math-errno -fno-trapping-math)
+
+if(EINLOOM_FFTW)
+  find_package(FFTW)
+endif()
+if(EINLOOM_FFTW AND FFTW_FOUND)
+  set_source_files_properties(src/einloom/backend/cpu/fftw.cpp PROPERTIES
+    COMPILE_DEFINITIONS EINLOOM_HAS_FFTW INCLUDE_DIRECTORIES ${FFTW_INCLUDE_DIR})
+  target_link_libraries(einloom PRIVATE ${FFTW_DOUBLE_LIBRARY} ${FFTW_SINGLE_LIBRARY})
+endif()
 
 # Planning code gains nothing from -O3, and builds faster without it.
 set(planning_sources ${library_sources})
@@ -43,6 +53,8 @@ set_source_files_properties(${planning_sources} PROPERTIES COMPILE_OPTIONS $<$<C
 set(fused_sources ${library_sources})
 list(FILTER fused_sources INCLUDE REGEX "/backend/(cpu|reference)/fused|/prim/scalar_math")
 set_property(SOURCE ${fused_sources} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
+
+include(cmake/install.cmake)
 
 if(EINLOOM_PYTHON)
   add_subdirectory(python)

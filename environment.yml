@@ -14,6 +14,7 @@ dependencies:
   - tbb-devel
   - nlohmann_json
   - xxhash
+  - fftw
   - gtest
   - gmock
   - zlib

@@ -22,5 +22,6 @@ void bind_transformer(nanobind::module_& module);
 void bind_attention(nanobind::module_& module);
 void bind_runtime(nanobind::module_& module);
 void bind_control(nanobind::module_& module);
+void bind_signals(nanobind::module_& module);
 
 }  // namespace einloom::python

@@ -41,4 +41,5 @@ NB_MODULE(_core, module) {
   einloom::python::bind_attention(module);
   einloom::python::bind_runtime(module);
   einloom::python::bind_control(module);
+  einloom::python::bind_signals(module);
 }

@@ -12,6 +12,7 @@ from statistics import NormalDist
 
 import numpy as np
 from control_cases import CONTROL_CASES
+from signal_cases import SIGNAL_CASES
 
 import einloom as el
 
@@ -317,7 +318,7 @@ CASES = [
         lambda x: scattered(x, [4, 0, 4], 5),
         complex_plane,
     ),
-    *(Case(*row) for row in CONTROL_CASES),
+    *(Case(*row) for row in CONTROL_CASES + SIGNAL_CASES),
     Case(
         "erfinv",
         [AB],

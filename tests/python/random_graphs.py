@@ -3,11 +3,12 @@
 import numpy as np
 from control_cases import CONTROL_STEPS
 from graph_tools import new_mesh, stored
+from signal_cases import SIGNAL_STEPS
 
 import einloom as el
 
 NAMES = list("abcde")
-STEPS = list(CONTROL_STEPS)
+STEPS = CONTROL_STEPS + SIGNAL_STEPS
 
 
 def step(function):

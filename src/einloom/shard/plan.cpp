@@ -6,6 +6,7 @@
 
 #include "einloom/base/fail.h"
 #include "einloom/prim/alias.h"
+#include "einloom/prim/fft.h"
 #include "einloom/prim/input.h"
 #include "einloom/prim/loop.h"
 #include "einloom/prim/map.h"
@@ -17,7 +18,9 @@ namespace {
 
 // Factors of the result choose first. A mesh axis that a whole factor can't use goes to the
 // parallel factor with the longest parts, which makes an all-gather an all-to-all.
-std::vector<Split> split_factors(const Grid& grid, const std::vector<Factor>& factors) {
+// Mesh axes that are still free then stay on the axes of `inherited`, which are the first factors.
+std::vector<Split> split_factors(const Grid& grid, const std::vector<Factor>& factors,
+                                 const Placement* inherited) {
   std::vector<Split> splits;
   splits.reserve(factors.size());
   for (const Factor& factor : factors) splits.push_back({factor.extent});
@@ -33,15 +36,17 @@ std::vector<Split> split_factors(const Grid& grid, const std::vector<Factor>& fa
     return best;
   };
   MeshAxes taken;
+  const auto claim = [&](std::size_t factor, const MeshAxes& axes) {
+    for (const int axis : axes) {
+      Split* split = factors[factor].role == Role::Whole ? longest_parallel() : &splits[factor];
+      if (split == nullptr || overlap(taken, {axis})) continue;
+      split->axes.push_back(axis);
+      taken.push_back(axis);
+    }
+  };
   for (const Role role : {Role::Parallel, Role::Reduced, Role::Whole}) {
     for (std::size_t i = 0; i < factors.size(); ++i) {
-      if (factors[i].role != role) continue;
-      for (const int axis : grid.axes_of(factors[i].name)) {
-        Split* split = role == Role::Whole ? longest_parallel() : &splits[i];
-        if (split == nullptr || overlap(taken, {axis})) continue;
-        split->axes.push_back(axis);
-        taken.push_back(axis);
-      }
+      if (factors[i].role == role) claim(i, grid.axes_of(factors[i].name));
     }
   }
   static_assert(kMaxProcessors <= kMostParts);
@@ -50,6 +55,9 @@ std::vector<Split> split_factors(const Grid& grid, const std::vector<Factor>& fa
     if (role != Role::OwnPart && role != Role::EveryPart) continue;
     const MeshAxes axes = grid.axes_of(factors[i].name);
     splits[i] = {grid.count(axes), role == Role::OwnPart ? axes : MeshAxes()};
+  }
+  for (std::size_t i = 0; inherited != nullptr && i < inherited->axes.size(); ++i) {
+    claim(i, inherited->axes[i].mesh_axes());
   }
   return splits;
 }
@@ -253,7 +261,12 @@ class Planner {
       const Placement& home = home_of(node.operands[0]).placement;
       is_free = home.grid == &grid && home.partial.empty() && home.mesh_axes().empty();
     }
-    if (!is_free) return split_factors(grid, node.signature.factors);
+    // A field stays split from one transform to the next, whatever its new dimensions are called.
+    const bool is_fft = dynamic_cast<const prim::Fft*>(primitive) != nullptr;
+    if (!is_free) {
+      return split_factors(grid, node.signature.factors,
+                           is_fft ? &home_of(node.operands[0]).placement : nullptr);
+    }
     for (const Factor& factor : node.signature.factors) splits.push_back({factor.extent});
     return splits;
   }

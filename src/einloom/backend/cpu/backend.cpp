@@ -1,12 +1,14 @@
 #include "einloom/backend/cpu/backend.h"
 
 #include "einloom/backend/cpu/contraction.h"
+#include "einloom/backend/cpu/fft.h"
 #include "einloom/backend/cpu/fused.h"
 #include "einloom/backend/cpu/row_blocks.h"
 #include "einloom/backend/cpu/rows/kernels.h"
 #include "einloom/base/fail.h"
 #include "einloom/prim/contract.h"
 #include "einloom/prim/cumulate.h"
+#include "einloom/prim/fft.h"
 #include "einloom/prim/gather.h"
 #include "einloom/prim/top_k.h"
 #include "einloom/program/host_backend.h"
@@ -35,6 +37,7 @@ class CpuBackend final : public HostBackend {
   }
 
   HostKernel kernel_for(const BoundCall& bound) const override {
+    if (bound.as<prim::Fft>() != nullptr) return fft_kernel(bound);
     if (bound.as<prim::Contract>() != nullptr) return contract_kernel(bound);
     if (bound.as<prim::Gather>() != nullptr) return gather_kernel(bound);
     if (bound.as<prim::Scatter>() != nullptr) return scatter_kernel(bound);

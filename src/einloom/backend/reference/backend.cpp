@@ -3,11 +3,13 @@
 #include <map>
 
 #include "einloom/backend/reference/elements.h"
+#include "einloom/backend/reference/fft.h"
 #include "einloom/backend/reference/fused.h"
 #include "einloom/backend/reference/stages.h"
 #include "einloom/base/fail.h"
 #include "einloom/prim/contract.h"
 #include "einloom/prim/cumulate.h"
+#include "einloom/prim/fft.h"
 #include "einloom/prim/gather.h"
 #include "einloom/prim/top_k.h"
 #include "einloom/program/host_backend.h"
@@ -66,6 +68,7 @@ class ReferenceBackend final : public HostBackend {
     }
     SumOfTerms sum{bound.extents, bound.inputs, bound.outputs[0], bound.call.accumulator};
     if (bound.as<prim::Contract>() != nullptr) return sum;
+    if (bound.as<prim::Fft>() != nullptr) return fft_kernel(bound);
     if (bound.as<prim::Gather>() != nullptr || bound.as<prim::Scatter>() != nullptr) {
       sum.first_index = bound.call.origin[0];
       return sum;

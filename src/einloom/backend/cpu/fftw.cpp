@@ -1,0 +1,76 @@
+#include "einloom/backend/cpu/fftw.h"
+
+#include "einloom/base/fail.h"
+
+#ifdef EINLOOM_HAS_FFTW
+
+#include <fftw3.h>
+
+#include <mutex>
+
+namespace einloom::cpu {
+namespace {
+
+// FFTW's planner isn't thread-safe; running a plan is.
+std::mutex planner_mutex;
+
+// FFTW names its functions by precision.
+template <class Real, auto plan_dft, auto plan_r2c, auto plan_c2r, auto dft, auto r2c, auto c2r,
+          auto destroy>
+LineTransform plan_with(const prim::Fft& fft, Index lines, LineStrides in, LineStrides out) {
+  using Complex = Real[2];
+  using Kind = prim::Fft::Kind;
+  const fftw_iodim64 line{fft.length, in.entry, out.entry};
+  const fftw_iodim64 batch{lines, in.line, out.line};
+  // Estimated plans are the same in every run, and so are their results. They touch no array.
+  alignas(64) Complex from[4];
+  alignas(64) Complex to[4];
+  const Kind kind = fft.kind;
+  const auto make = [&] {
+    const std::scoped_lock lock(planner_mutex);
+    if (kind == Kind::RealForward) return plan_r2c(1, &line, 1, &batch, from[0], to, FFTW_ESTIMATE);
+    if (kind == Kind::RealBackward)
+      return plan_c2r(1, &line, 1, &batch, from, to[0], FFTW_ESTIMATE);
+    return plan_dft(1, &line, 1, &batch, from, to, fft.is_forward() ? FFTW_FORWARD : FFTW_BACKWARD,
+                    FFTW_ESTIMATE);
+  };
+  const std::shared_ptr<std::remove_pointer_t<decltype(make())>> plan(make(), [](auto* done) {
+    const std::scoped_lock lock(planner_mutex);
+    destroy(done);
+  });
+  if (!plan) fail("fft: FFTW has no plan for a length of {}", fft.length);
+  return [plan, kind](void* source, void* target) {
+    if (kind == Kind::RealForward)
+      return r2c(plan.get(), static_cast<Real*>(source), static_cast<Complex*>(target));
+    if (kind == Kind::RealBackward)
+      return c2r(plan.get(), static_cast<Complex*>(source), static_cast<Real*>(target));
+    return dft(plan.get(), static_cast<Complex*>(source), static_cast<Complex*>(target));
+  };
+}
+
+}  // namespace
+
+LineTransform plan_lines(const prim::Fft& fft, bool is_double, Index lines, LineStrides in,
+                         LineStrides out) {
+  if (is_double) {
+    return plan_with<double, fftw_plan_guru64_dft, fftw_plan_guru64_dft_r2c,
+                     fftw_plan_guru64_dft_c2r, fftw_execute_dft, fftw_execute_dft_r2c,
+                     fftw_execute_dft_c2r, fftw_destroy_plan>(fft, lines, in, out);
+  }
+  return plan_with<float, fftwf_plan_guru64_dft, fftwf_plan_guru64_dft_r2c,
+                   fftwf_plan_guru64_dft_c2r, fftwf_execute_dft, fftwf_execute_dft_r2c,
+                   fftwf_execute_dft_c2r, fftwf_destroy_plan>(fft, lines, in, out);
+}
+
+}  // namespace einloom::cpu
+
+#else
+
+einloom::cpu::LineTransform einloom::cpu::plan_lines(const prim::Fft&, bool, Index, LineStrides,
+                                                     LineStrides) {
+  fail(
+      "fft: Einloom was built without FFTW. Install libfftw3-dev (conda-forge: fftw), and "
+      "rebuild.");
+}
+
+#endif

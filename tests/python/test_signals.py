@@ -1,0 +1,154 @@
+"""Convolution, Fourier transforms and recurrent layers: what op_cases.py can't express."""
+
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from graph_tools import new_mesh, stored
+from signal_cases import gru_by_numpy, lstm_by_numpy
+
+import einloom as el
+
+ROOT = Path(__file__).parents[2]
+NBODY = runpy.run_path(ROOT / "examples/nbody.py")
+SLABS, PENCILS = "x:rows,ky:rows", "x:rows,y:cols,ky:rows,kz:cols"
+MESHES = [(None, None), ("rows:2", SLABS), ("rows:3", SLABS), ("rows:2,cols:2", PENCILS)]
+
+
+@pytest.fixture
+def mesh():
+    return new_mesh()
+
+
+@pytest.mark.parametrize("sizes", [(48, 50, 54), (7, 13, 101)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("complex64", 1e-6), ("complex128", 1e-14)])
+def test_fft3d_matches_numpy(mesh, sizes, dtype, tolerance):
+    field = np.random.default_rng(0).normal(size=(*sizes, 2)).view(complex)[..., 0].astype(dtype)
+    x = stored(mesh, field, zip("xyz", sizes, strict=True))
+    waves = el.fft3d(x, ["kx", "ky", "kz"])
+    outputs = [waves, el.ifft3d(waves, x.shape), el.rfft(el.real(x), "x,y,z", "kx,ky,kz")]
+    exact = field.astype(complex)
+    expected = [np.fft.fftn(exact).transpose(1, 2, 0), exact, np.fft.rfftn(exact.real)]
+    for options in MESHES:
+        for actual, wanted in zip(
+            el.Runtime(mesh.graph, *options).run(outputs), expected, strict=True
+        ):
+            assert actual.dtype == dtype
+            assert np.linalg.norm(actual - wanted) < tolerance * np.linalg.norm(wanted)
+
+
+@pytest.mark.parametrize(
+    ("mesh_shape", "layout", "count"),
+    [("rows:4", SLABS, 1), ("rows:4", "x:rows", 1), ("rows:2,cols:2", PENCILS, 2)],
+)
+def test_a_field_stays_split(mesh, mesh_shape, layout, count):
+    x = el.get_variable(mesh, "field", "x:8,y:8,z:8", "complex64")
+    waves = el.fft3d(x, "kx,ky,kz")
+    text = (
+        el.Runtime(mesh.graph, mesh_shape, layout)
+        .compile([], el.assign(x, el.ifft3d(waves, x.shape)))
+        .explain()
+    )
+    assert (text.count("all-to-all"), text.count("all-gather")) == (2 * count, 0)
+
+
+def test_wavenumbers(mesh):
+    for n in (6, 7):
+        full = el.wavenumbers(mesh, ("k", n), 0.5, "float64")
+        half = el.wavenumbers(mesh, ("k", n // 2 + 1), 0.5, "float64", cells=n)
+        np.testing.assert_allclose(full.numpy(), 2 * np.pi * np.fft.fftfreq(n, 0.5))
+        np.testing.assert_allclose(half.numpy(), 2 * np.pi * np.fft.rfftfreq(n, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("layer", "gates", "expect"),
+    [(el.layers.lstm, 4, lstm_by_numpy), (el.layers.gru, 3, gru_by_numpy)],
+)
+def test_recurrent_layers(mesh, layer, gates, expect):
+    random = np.random.default_rng(0)
+    x, h = (
+        stored(mesh, random.normal(size=s), d)
+        for s, d in [((3, 4, 2), "b:3,t:4,d:2"), ((3, 5), "b:3,u:5")]
+    )
+    with el.variable_scope("rnn/layer_0"):
+        bias = el.get_variable(mesh, "bias", [("gate", gates), ("u", 5)], "float64")
+    ys, states = layer(x, "t", "u:5", initial_states=[h, 2 * h][: gates - 2], name="rnn")
+    y = ys + states[-1]
+    kernel, recurrent = mesh.graph.all_variables[3:5]
+    inputs = [x, kernel, recurrent, bias, h]
+    for options in [(None, None), ("r:2,c:3", "b:r,u:c"), ("r:3", "t:r")]:
+        runtime = el.Runtime(mesh.graph, *options)
+        np.testing.assert_allclose(runtime.run([y])[0], expect(*runtime.run(inputs)), rtol=1e-11)
+        assert el.check_gradients(runtime, [y], inputs) < 1e-6
+
+
+def test_stacked_layers_may_live_on_their_own_meshes(mesh):
+    other = el.Mesh(mesh.graph, "other")
+    x = el.random_normal(mesh, "b:3,t:4,u:5", dtype="float64")
+    ys, states = el.layers.lstm(x, "t", "u:5", 2, use_bias=False, meshes=[mesh, other])
+    assert [state.mesh for state in states] == [mesh, mesh, other, other]
+    outputs = [ys, *states, *el.gradients([ys], mesh.graph.trainable_variables)]
+    split = el.Runtime(
+        mesh.graph, "r:2", "b:r", meshes={"other": el.MeshOptions("c:2", "u:c", [2, 3])}
+    )
+    for a, b in zip(split.run(outputs), el.Runtime(mesh.graph).run(outputs), strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda x: el.conv(x, el.ones(x.mesh, "t:3,c:4,d:1")), r"\(b:2,n:5,c:3\).*\(t:3,c:4,d:1\)"),
+        (lambda x: el.conv(x, el.ones(x.mesh, "t:6,c:3,d:1"), padding="VALID"), "doesn't fit"),
+        (lambda x: el.conv(x, el.ones(x.mesh, "t:3,c:3,d:1"), 0), "strides"),
+        (lambda x: el.conv(x, el.ones(x.mesh, "t:3,c:3,d:1"), padding="full"), '"SAME", "VALID"'),
+        (lambda x: el.layers.conv3d(x, "d:2"), "3 spatial dimensions"),
+        (lambda x: el.fft3d(x, "kx:2,ky:5,kz:4"), 'c:3 gives 3 entries, but "kz" has 4'),
+        (lambda x: el.fft(x, "n", norm="unit"), '"ortho"'),
+        (lambda x: el.layers.lstm(x, "n", "u:2", initial_states=[x]), "2 states each"),
+    ],
+)
+def test_misuse_names_its_cause(mesh, misuse, message):
+    with pytest.raises(ValueError, match=message):
+        misuse(el.ones(mesh, "b:2,n:5,c:3"))
+
+
+def test_the_simulation_conserves_mass_and_agrees_across_meshes(mesh):
+    # Large enough to carry particles right round the box.
+    initial = stored(mesh, NBODY["smooth_noise"](10, amplitude=3), "x:10,y:10,z:10")
+    density = NBODY["simulate"](initial, steps=3)
+    (unsplit,), *others = (el.Runtime(mesh.graph, *options).run([density]) for options in MESHES)
+    assert abs(unsplit.mean() - 1) < 1e-12
+    for (other,) in others:
+        np.testing.assert_allclose(other, unsplit, rtol=0, atol=1e-10)
+
+
+def test_a_loss_in_fourier_space_passes_finite_differences(mesh):
+    initial = stored(mesh, NBODY["smooth_noise"](6), "x:6,y:6,z:6")
+    power = el.square(el.abs(el.fft3d(NBODY["simulate"](initial, steps=1), "kx,ky,kz")))
+    runtime = el.Runtime(mesh.graph, "rows:2,cols:2", PENCILS)
+    assert el.check_gradients(runtime, [el.reduce_sum(power)], [initial]) < 1e-6
+
+
+def last_figures(*command):
+    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return [
+        float(word)
+        for word in printed.splitlines()[-1].replace(";", "").split()
+        if word[0].isdigit()
+    ]
+
+
+def test_the_examples_learn():
+    examples = ROOT / "examples"
+    *_, correlation = last_figures(
+        sys.executable, examples / "nbody.py", "--cells=12", "--iterations=60"
+    )
+    assert correlation > 0.8
+    _, bits, _ = last_figures(sys.executable, examples / "lstm_language_model.py", "--steps=25")
+    assert bits < 5
+    _, loss, _ = last_figures(ROOT / "build/examples/unet3d/unet3d", "15")
+    assert loss < 0.4

@@ -156,3 +156,12 @@ def test_random_distributions(mesh):
     assert el.random_uniform(mesh, shape, dtype="bfloat16").numpy().max() < 1
     counts = np.bincount(el.random_uniform(mesh, shape, -2, 3, "int32").numpy() + 2)
     np.testing.assert_allclose(counts, [40000] * 5, rtol=0.02)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+@pytest.mark.parametrize("size", [1, 5, 9, 16, 17, 100])
+def test_a_chain_of_scalars_holds_in_every_lane(mesh, dtype, size):
+    half = el.broadcast(stored(mesh, np.array(0.5, dtype), []), [("i", size)])
+    y = el.sin(half + half) / 3 + el.range(mesh, ("i", size))
+    np.testing.assert_allclose(y.numpy(), np.sin(1) / 3 + np.arange(size), rtol=1e-6)
+    np.testing.assert_allclose(el.reduce_mean(el.sin(half + half)).numpy(), np.sin(1), rtol=1e-6)

@@ -40,7 +40,8 @@ if(EINLOOM_FFTW)
 endif()
 if(EINLOOM_FFTW AND FFTW_FOUND)
   set_source_files_properties(src/einloom/backend/cpu/fftw.cpp PROPERTIES
-    COMPILE_DEFINITIONS EINLOOM_HAS_FFTW INCLUDE_DIRECTORIES ${FFTW_INCLUDE_DIR})
+    COMPILE_DEFINITIONS EINLOOM_HAS_FFTW)
+  target_include_directories(einloom PRIVATE ${FFTW_INCLUDE_DIR})
   target_link_libraries(einloom PRIVATE ${FFTW_DOUBLE_LIBRARY} ${FFTW_SINGLE_LIBRARY})
 endif()
 

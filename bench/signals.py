@@ -96,9 +96,11 @@ def conv(engine, shape, outputs, stride):
         names = (f"N{space}C", f"{space}IO", f"N{space}C")
 
         def both(x, w, g):
-            forward = lambda x, w: jax.lax.conv_general_dilated(
-                x, w, [stride] * rank, padding, dimension_numbers=names
-            )
+            def forward(x, w):
+                return jax.lax.conv_general_dilated(
+                    x, w, [stride] * rank, padding, None, None, names
+                )
+
             y, backward = jax.vjp(forward, x, w)
             return [y, *backward(g)]
 

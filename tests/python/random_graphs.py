@@ -53,7 +53,7 @@ class RandomGraph:
     def partner(self, x):
         """A tensor whose dimensions agree with those of x."""
         sizes = self.sizes | dict(x.shape.dims)
-        fitting = [t for t in self.tensors if all(sizes[n] == size for n, size in t.shape)]
+        fitting = [t for t in self.tensors if all(sizes.get(n) == size for n, size in t.shape)]
         if fitting and self.random.random() < 0.6:
             return self.pick(fitting)
         return self.variable(self.some(list(sizes.items())))

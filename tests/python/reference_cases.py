@@ -60,7 +60,7 @@ def layer(case, inputs):
     context = make_context(case, inputs)
     built = make_layer({"class": case["function"].split(".")[1], "arguments": case["arguments"]})
     y = built.call(context, inputs["x"])
-    return {"output/y": y} | {"output/aux_loss": loss for loss in context.losses}
+    return {"output/y": y} | dict(zip(["output/aux_loss"], context.losses, strict=False))
 
 
 def stack(case, inputs):

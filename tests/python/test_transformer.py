@@ -207,6 +207,18 @@ def test_a_users_layer_has_a_scope_and_a_loss():
     ]
 
 
+def test_each_stack_has_its_own_shared_bias():
+    mesh, stack = new_mesh(), tr.LayerStack([SELF_LAYERS["SelfAttention-bias_shared"]], 3)
+    context = tr.Context(None, mesh, [], "length:2")
+    for scope in ("first", "second"):
+        with el.variable_scope(scope):
+            stack.call(context, el.ones(mesh, "length:2,d_model:4"))
+    assert [v.name for v in mesh.graph.all_variables if "bias" in v.name] == [
+        f"{scope}/block_000/layer_000/SelfAttention/relative_attention_bias"
+        for scope in ("first", "second")
+    ]
+
+
 def test_first_weights_have_their_variances():
     stack = tr.LayerStack([tr.SelfAttention(8, 0, 16), tr.DenseReluDense(256)])
     _, w, _ = call(stack, np.ones((1, 2, 64)))

@@ -1,18 +1,8 @@
 #include "einloom/prim/overwrite.h"
 
-#include "einloom/prim/gather.h"
-#include "einloom/prim/input.h"
 #include "einloom/prim/map.h"
 
 namespace einloom::prim {
-
-Gradient Overwrite::gradient(const Backward& backward, int operand) const {
-  const Tensor& g = backward.upstream();
-  const Tensor& index = backward.operands[2];
-  const Dimension dim = g.shape().get_dim_by_name(backward.signature.factors[0].name);
-  if (operand == 0) return overwrite(g, scalar(g.mesh(), 0, g.dtype()), index, dim);
-  return gather(g, index, dim, g.shape() - Shape{dim});
-}
 
 Tensor overwrite(const Tensor& x, const Tensor& entry, const Tensor& index, const Dimension& dim) {
   const Shape others = x.shape() - Shape{x.shape().get_dim_by_name(dim)};

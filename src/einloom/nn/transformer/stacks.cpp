@@ -36,7 +36,10 @@ LayerStack::LayerStack(Layers layers, Index num_layers, const StackOptions& opti
 
 Tensor LayerStack::call(Context& context, const Tensor& x) const {
   expect_within("LayerStack", {context.length_dim}, x.shape());
+  // What the layers add to these is for this stack alone.
+  auto given = context.shared_params;
   const Tensor y = call_layers(context, context.dropout(x, options_.dropout_rate));
+  context.shared_params = std::move(given);
   return context.dropout(normalized(context, y), options_.dropout_rate);
 }
 

@@ -104,7 +104,9 @@ void bind_context(nb::module_& module) {
   bind_field(type, "encoder_output", &Context::encoder_output, R"(Along "memory_length".)");
   bind_field(type, "encoder_sequence_id", &Context::encoder_sequence_id, "That of the encoder.");
   type.def_prop_ro("train", &Context::train, "Whether the model is being trained.")
-      .def_prop_ro("mode", [](const Context& self) { return self.train() ? "train" : "eval"; }, R"("train" or "eval".)")
+      .def_prop_ro(
+          "mode", [](const Context& self) { return self.train() ? "train" : "eval"; },
+          R"("train" or "eval".)")
       .def_prop_ro("activation_dtype", &Context::activation_dtype, "The type that layers return.")
       .def_prop_ro("position", &Context::get_position, "Each token's place in its sequence.")
       .def_prop_ro("step_index", &Context::step_index,

@@ -24,7 +24,9 @@ class RunningSum(tr.TransformerLayer):
     """A user's layer that looks back, and leaves its variables' names to the defaults."""
 
     def call(self, context, x):
-        memory = context.remember(el.layers.dense(x, "hidden:6", variable_dtype=context.variable_dtype))
+        memory = context.remember(
+            el.layers.dense(x, "hidden:6", variable_dtype=context.variable_dtype)
+        )
         index = el.range(x.mesh, context.length_dim, "int32")
         index = index if context.step_index is None else context.position
         sees = el.range(x.mesh, memory.shape.get_dim_by_name("memory_length"), "int32") <= index

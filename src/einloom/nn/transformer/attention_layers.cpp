@@ -29,9 +29,9 @@ Tensor project_input(const Context& context, const Tensor& x, const Shape& new_d
 }
 
 // The map of the logits or the weights from the heads `from` to the heads `to`.
-interim::HeadMixing mixing(const Context& context, const Tensor& x, const Memory& memory,
-                           const TalkingHeadsOptions& options, const std::string& name,
-                           const Shape& from, const Shape& to) {
+layers::HeadMixing mixing(const Context& context, const Tensor& x, const Memory& memory,
+                          const TalkingHeadsOptions& options, const std::string& name,
+                          const Shape& from, const Shape& to) {
   const Shape summed = from - to;
   const Shape added = to - from;
   if (summed.ndims() == 0 && added.ndims() == 0) return {};
@@ -39,7 +39,7 @@ interim::HeadMixing mixing(const Context& context, const Tensor& x, const Memory
   const VariableScope scope(name);
   const Tensor fixed = context.variable(
       "kernel", shape, initializers::truncated_normal(0, 1 / std::sqrt(summed.size())));
-  interim::HeadMixing mixing{{fixed}, summed};
+  layers::HeadMixing mixing{{fixed}, summed};
   for (const bool is_memory : {false, true}) {
     const std::string kind = fmt::format("{}2{}", is_memory ? 'm' : 'x', name[0]);
     if (std::ranges::count(options.dynamic_projections, kind) == 0) continue;
@@ -110,7 +110,7 @@ Tensor SelfAttention::call(Context& context, const Tensor& x) const {
           : memory.keep(options_.shared_kv ? plain_k
                                            : heads_of(memory.source(), "v", memory_heads, 1));
 
-  interim::AttentionOptions attention = memory.options(d_kv, options_.dropout_rate);
+  layers::AttentionOptions attention = memory.options(d_kv, options_.dropout_rate);
   attention.scale = scale;
   attention.bias = memory.bias(options_.relative, is_folded ? plain_q : plain_q * scale, d_kv,
                                {query_heads, query_heads, all_heads});
@@ -121,7 +121,7 @@ Tensor SelfAttention::call(Context& context, const Tensor& x) const {
       attention.memory_position = context.memory_position();
     }
   }
-  const Tensor u = interim::attention(rotated(plain_q, context.get_position()), k, v, attention);
+  const Tensor u = layers::attention(rotated(plain_q, context.get_position()), k, v, attention);
 
   const Shape channels = query_heads + Shape{d_kv};
   const Tensor o = context.variable("o", {combined_dimension(channels), model_dim(x)},
@@ -157,14 +157,14 @@ Tensor TalkingHeadsSelfAttention::call(Context& context, const Tensor& x) const 
   const Tensor k = memory.keep(project_input(context, memory.source(), keys, "k"));
   const Tensor v = memory.keep(project_input(context, memory.source(), values, "v"));
 
-  interim::AttentionOptions attention = memory.options(d_k, options_.dropout_rate);
+  layers::AttentionOptions attention = memory.options(d_k, options_.dropout_rate);
   attention.bias =
       memory.bias(options_.relative, q, d_k, {key_heads, softmax_heads, softmax_heads});
   attention.logits_mixing =
       mixing(context, x, memory, options_, "logits", key_heads, softmax_heads);
   attention.weights_mixing =
       mixing(context, x, memory, options_, "weights", softmax_heads, options_.value_heads_dims);
-  return project(context, interim::attention(q, k, v, attention), values, {model_dim(x)}, "y");
+  return project(context, layers::attention(q, k, v, attention), values, {model_dim(x)}, "y");
 }
 
 GeneralBilinearSelfAttention::GeneralBilinearSelfAttention(GeneralBilinearOptions options,
@@ -183,10 +183,10 @@ Tensor GeneralBilinearSelfAttention::call(Context& context, const Tensor& x) con
   const Dimension value_dim{"_d_model", key_dim.size};
   const Tensor q = project_input(context, x, heads + Shape{key_dim}, "q", 1.0 / key_dim.size);
 
-  interim::AttentionOptions attention = memory.options(key_dim, options_.dropout_rate);
+  layers::AttentionOptions attention = memory.options(key_dim, options_.dropout_rate);
   attention.bias = memory.bias(options_.relative, q, key_dim, {heads, heads, heads});
   const Tensor u =
-      interim::attention(q, keys, rename_dimension(keys, key_dim, value_dim.name), attention);
+      layers::attention(q, keys, rename_dimension(keys, key_dim, value_dim.name), attention);
   return project(context, u, heads + Shape{value_dim}, {model_dim(x)}, "y");
 }
 

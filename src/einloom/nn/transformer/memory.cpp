@@ -49,11 +49,11 @@ Tensor Memory::keep(const Tensor& projected) const {
   return is_encoder_ ? projected : context_.remember(projected);
 }
 
-interim::AttentionOptions Memory::options(const Dimension& key_dim, double dropout_rate) const {
-  interim::AttentionOptions options{.length_dim = context_.length_dim,
-                                    .key_dim = key_dim,
-                                    .dropout_rate = context_.train() ? dropout_rate : 0,
-                                    .dropout_broadcast_dims = context_.length_dim};
+layers::AttentionOptions Memory::options(const Dimension& key_dim, double dropout_rate) const {
+  layers::AttentionOptions options{.length_dim = context_.length_dim,
+                                   .key_dim = key_dim,
+                                   .dropout_rate = context_.train() ? dropout_rate : 0,
+                                   .dropout_broadcast_dims = context_.length_dim};
   const std::optional<Tensor>& own_id = context_.sequence_id;
   if (!is_encoder_) {
     options.causal = context_.autoregressive;

@@ -2,8 +2,8 @@
 
 // Internal: what all attention layers share.
 
+#include "einloom/nn/attention.h"
 #include "einloom/nn/transformer/attention_layers.h"
-#include "einloom/nn/transformer/interim/attention.h"
 
 namespace einloom::transformer {
 
@@ -22,7 +22,7 @@ class Memory {
   Tensor keep(const Tensor& projected) const;
 
   /// The dimensions, masks and dropout.
-  interim::AttentionOptions options(const Dimension& key_dim, double dropout_rate) const;
+  layers::AttentionOptions options(const Dimension& key_dim, double dropout_rate) const;
 
   struct Heads {
     Shape queries;

@@ -1,5 +1,5 @@
-// FFTW is fast on contiguous lines. So lines are transformed a block at a time, and a side whose
-// lines are strided is transposed through scratch memory that stays in cache.
+// FFTW is slow on long strides. So lines are transformed a block at a time, and a side whose
+// lines are strided is copied through scratch memory that stays in cache.
 
 #include "einloom/backend/cpu/fft.h"
 
@@ -15,7 +15,8 @@ namespace {
 
 // Both scratch blocks fit the second cache with room to spare, and strided lines come in runs that
 // are long enough to prefetch.
-constexpr Index kBlockBytes = 128 << 10;
+constexpr Index kBlockBytes = 256 << 10;
+constexpr Index kBlockLines = 128;
 // Less work than this isn't worth waking a thread for.
 constexpr Index kTaskBytes = 64 << 10;
 
@@ -24,11 +25,18 @@ struct Side {
   Index length;
   LineStrides strides;
 
-  // An odd number of cache lines, so that the lines of a block don't compete for one cache set.
-  Index pitch() const {
-    return (divide_up(length * size_of(dtype), kAlignment) | 1) * kAlignment / size_of(dtype);
+  // An odd number of cache lines, so that the rows of a block don't compete for one cache set.
+  Index pitch(Index count) const {
+    return (divide_up(count * size_of(dtype), kAlignment) | 1) * kAlignment / size_of(dtype);
   }
-  LineStrides scratch() const { return {1, pitch()}; }
+  // Lines that lie side by side stay so, which FFTW vectorises across and saves a transposition.
+  bool is_interleaved() const { return strides.line == 1 && is_complex(dtype); }
+  LineStrides scratch(Index lines) const {
+    return is_interleaved() ? LineStrides{pitch(lines), 1} : LineStrides{1, pitch(length)};
+  }
+  Index scratch_bytes(Index lines) const {
+    return (is_interleaved() ? length * pitch(lines) : lines * pitch(length)) * size_of(dtype);
+  }
 };
 
 FusedPlan copy_plan(const Side& side, Index lines, LineStrides from, LineStrides to, double scale) {
@@ -50,15 +58,15 @@ FusedPlan copy_plan(const Side& side, Index lines, LineStrides from, LineStrides
 class BlockPlan {
  public:
   BlockPlan(const prim::Fft& fft, const Side& in, const Side& out, Index lines)
-      : gather_(copy_plan(in, lines, in.strides, in.scratch(), 1)),
-        scatter_(copy_plan(out, lines, out.scratch(), out.strides, fft.scale)),
+      : gather_(copy_plan(in, lines, in.strides, in.scratch(lines), 1)),
+        scatter_(copy_plan(out, lines, out.scratch(lines), out.strides, fft.scale)),
         can_read_(in.strides.entry == 1 && fft.kind != prim::Fft::Kind::RealBackward),
         can_write_(out.strides.entry == 1 && fft.scale == 1) {
     for (int reads = 0; reads <= static_cast<int>(can_read_); ++reads) {
       for (int writes = 0; writes <= static_cast<int>(can_write_); ++writes) {
         transforms_[reads][writes] = plan_lines(fft, real_type(in.dtype) == DType::Float64, lines,
-                                                reads != 0 ? in.strides : in.scratch(),
-                                                writes != 0 ? out.strides : out.scratch());
+                                                reads != 0 ? in.strides : in.scratch(lines),
+                                                writes != 0 ? out.strides : out.scratch(lines));
       }
     }
   }
@@ -126,16 +134,15 @@ HostKernel fft_kernel(const BoundCall& bound) {
   const Side out{
       bound.outputs[0].dtype, bound.extents[to], {bound.outputs[0].strides[to], lines.out}};
 
-  const Index line_bytes =
-      std::max(in.pitch() * size_of(in.dtype), out.pitch() * size_of(out.dtype));
-  const Index most = std::max<Index>(kBlockBytes / line_bytes, 1);
+  const Index line_bytes = std::max(in.length * size_of(in.dtype), out.length * size_of(out.dtype));
+  const Index most = std::clamp<Index>(kBlockBytes / line_bytes, 1, kBlockLines);
   const Index block = std::min(most > 8 ? most / 8 * 8 : most, lines.extent);
   loops[0] = {divide_up(lines.extent, block), lines.in * block, lines.out * block};
   const std::array plans{BlockPlan(fft, in, out, block),
                          BlockPlan(fft, in, out, lines.extent - (loops[0].extent - 1) * block)};
   Index count = 1;
   for (const LineLoop& loop : loops) count *= loop.extent;
-  const Index bytes = block * line_bytes;
+  const Index bytes = std::max(in.scratch_bytes(block), out.scratch_bytes(block));
 
   return [=](Pointers inputs, Pointers outputs) {
     const Index tasks =

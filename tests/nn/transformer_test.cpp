@@ -56,5 +56,19 @@ TEST(Overwrite, KeepsAnOperandThatIsStillNeeded) {
   }
 }
 
+TEST(Overwrite, ReordersTheEntriesFromBeginUpToTheIndex) {
+  const Mesh mesh(Graph(), "mesh");
+  const Dimension places{"places", 5};
+  const Dimension beam{"beam", 3};
+  const Tensor slot = range(mesh, beam);
+  const Tensor one = ones(mesh, {}, DType::Int32);
+  const Tensor y = prim::overwrite(slot * 10 + range(mesh, places), -slot, one * 3, places,
+                                   prim::Reordering{beam, (slot + 1) % 3, one});
+  for (const char* layout : {"", "places:all", "beam:all"}) {
+    EXPECT_EQ(elements(Runtime(mesh.graph(), {"all:2", layout}).run({y})[0]),
+              (std::vector{0, 11, 12, 0, 4, 10, 21, 22, -1, 14, 20, 1, 2, -2, 24}));
+  }
+}
+
 }  // namespace
 }  // namespace einloom::transformer

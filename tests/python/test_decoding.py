@@ -121,14 +121,17 @@ def test_one_program_serves_any_prompt_and_number_of_steps():
 
 
 @pytest.mark.parametrize(("batch", "options"), [(1, {}), (4, {}), (4, SPLIT)])
-def test_a_step_never_copies_the_cache(batch, options):
+@pytest.mark.parametrize("beam_size", [1, 3])
+def test_a_step_never_copies_the_cache(batch, options, beam_size):
     mesh, model = new_mesh(), model_of([tr.SelfAttention(4, 0, 7)], max_length=53)
-    result = model.decode(token_feed(mesh, "prompts", np.ones((batch, 3))), max_decode_length=53)
+    result = model.decode(
+        token_feed(mesh, "prompts", np.ones((batch, 3))), beam_size=beam_size, max_decode_length=53
+    )
     listing = el.Runtime(mesh.graph, **options).compile([result]).listing()
     step = listing.split("repeat {")[1].splitlines()
     writes = [line.split() for line in step if line.startswith("overwrite")]
     assert writes and all(words[-1] in words[:-1] for words in writes)
-    assert not [line for line in step if re.match(r"loop.*53, .*7\)", line)]
+    assert not [line for line in step if re.match(r"(loop|gather).*53, .*7\)", line)]
 
 
 @pytest.mark.parametrize(("top_k", "top_p"), [(-1, 1), (3, 1), (-1, 0.7), (5, 0.8)])
@@ -172,7 +175,13 @@ def naive_beam_search(next_log_p, prompt, size, alpha, stop, early_stopping):
 
 @pytest.mark.parametrize(
     ("size", "alpha", "early_stopping", "options"),
-    [(2, 0, False, {}), (3, 1, False, SPLIT), (3, 1, True, {}), (7, 2, False, {})],
+    [
+        (2, 0, False, {}),
+        (3, 1, False, SPLIT),
+        (3, 1, True, {}),
+        (7, 2, False, {}),
+        (4, 2, False, {"mesh_shape": "x:3,y:2", "layout": "memory_length:x,beam:y"}),
+    ],
 )
 @pytest.mark.parametrize("has_encoder", [False, True])
 def test_beam_search(size, alpha, early_stopping, options, has_encoder):

@@ -4,14 +4,26 @@
 
 namespace einloom::prim {
 
-Tensor overwrite(const Tensor& x, const Tensor& entry, const Tensor& index, const Dimension& dim) {
-  const Shape others = x.shape() - Shape{x.shape().get_dim_by_name(dim)};
-  expect_within("overwrite", entry.shape(), others);
+Tensor overwrite(const Tensor& x, const Tensor& entry, const Tensor& index, const Dimension& dim,
+                 const std::optional<Reordering>& reordering) {
+  const Shape whole = reordering ? Shape{reordering->dim} : Shape();
+  const Shape leading = Shape{dim} + whole;
+  const Shape others = x.shape() - leading;
+  expect_within("overwrite", leading, x.shape());
+  expect_within("overwrite", entry.shape(), whole + others);
   expect_within("overwrite", index.shape(), others);
-  return add_node(x.mesh(), std::make_shared<Overwrite>(),
-                  {x, cast(entry, x.dtype()), cast(index, DType::Int64)}, {{x.dtype(), x.shape()}},
-                  signature_by_name(Shape{dim} + others, {x.shape(), entry.shape(), index.shape()},
-                                    {x.shape()}))[0];
+  std::vector<Tensor> operands{x, cast(entry, x.dtype()), cast(index, DType::Int64)};
+  if (reordering) {
+    expect_within("overwrite", reordering->origin.shape(), whole + others);
+    expect_within("overwrite", reordering->begin.shape(), others);
+    operands.push_back(cast(reordering->origin, DType::Int64));
+    operands.push_back(cast(reordering->begin, DType::Int64));
+  }
+  std::vector<Shape> shapes;
+  shapes.reserve(operands.size());
+  for (const Tensor& operand : operands) shapes.push_back(operand.shape());
+  return add_node(x.mesh(), std::make_shared<Overwrite>(), operands, {{x.dtype(), x.shape()}},
+                  signature_by_name(leading + others, shapes, {x.shape()}, whole))[0];
 }
 
 }  // namespace einloom::prim

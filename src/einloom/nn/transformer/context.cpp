@@ -8,7 +8,6 @@
 #include "einloom/ops/random.h"
 #include "einloom/ops/reshape.h"
 #include "einloom/ops/slicing.h"
-#include "einloom/prim/overwrite.h"
 
 namespace einloom::transformer {
 
@@ -38,7 +37,8 @@ Tensor Context::remember(const Tensor& x) {
       fail("remember: the layers call it more often in a step of decoding than for the prompt");
     }
     Tensor& state = cache->states[cache->used++];
-    state = prim::overwrite(state, reduce_first(x, length_dim), *cache->index, cache->length);
+    state = prim::overwrite(state, reduce_first(x, length_dim), *cache->index, cache->length,
+                            cache->reordering);
     return state;
   }
   Tensor memory = rename_dimension(x, length_dim, "memory_length");

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "einloom/nn/dense.h"
+#include "einloom/prim/overwrite.h"
 
 namespace einloom::transformer {
 
@@ -22,6 +23,8 @@ struct Cache {
   std::optional<Tensor> index;
   /// In the order of the calls of Context::remember. A step replaces each in turn.
   std::vector<Tensor> states;
+  /// In a step of a beam search: the beam that each continues, whose entries it takes over.
+  std::optional<prim::Reordering> reordering;
   std::size_t used = 0;
 };
 

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "einloom/base/fail.h"
-#include "einloom/nn/transformer/context.h"
 #include "einloom/ops/creation.h"
 #include "einloom/ops/elementwise.h"
 #include "einloom/ops/indexing.h"
@@ -41,13 +40,13 @@ class Search {
   Tensor sample() const {
     const auto body = [&](const Tensors& now) {
       const auto& [step, done, previous, ids] = std::tie(now[0], now[1], now[2], now[3]);
-      Tensors states(now.begin() + 4, now.end());
-      const Tensor token = pick(allowed(logits_at(step, previous, states)));
+      Cache cache = cache_at(step, {now.begin() + 4, now.end()});
+      const Tensor token = pick(allowed(to_float(decoder_.step(previous, cache))));
       const Tensor kept = replaced(token, done, 0);
       return join({step + 1, logical_or(done, ends(token, step)), token, written(ids, step, kept)},
-                  states);
+                  cache.states);
     };
-    return run(body, {first_input_, decoder_.ids}, decoder_.states)[3];
+    return run(body, {first_input_, decoder_.ids}, decoder_.cache.states)[3];
   }
 
   Tensor beam_search() const {
@@ -58,11 +57,15 @@ class Search {
     const Tensor none = constant(mesh_, kNever, batch_ + Shape{beam});
     const Tensor ids = for_each_beam(decoder_.ids);
     Tensors states;
-    for (const Tensor& state : decoder_.states) states.push_back(for_each_beam(state));
+    states.reserve(decoder_.cache.states.size());
+    for (const Tensor& state : decoder_.cache.states) states.push_back(for_each_beam(state));
     // The beams start alike, so only one counts at first.
     const Tensor scores = replaced(none, equal(range(mesh_, beam), 0), 0);
-    const Tensors last = run([&](const Tensors& now) { return advance(now, beam); },
-                             {for_each_beam(first_input_), ids, scores, ids, none}, states);
+    const Tensors last =
+        run([&](const Tensors& now) { return advance(now, beam); },
+            {for_each_beam(first_input_), ids, scores, ids, none,
+             broadcast(range(mesh_, beam), none.shape()), zeros(mesh_, batch_, DType::Int32)},
+            states);
     return reduce_first(last[5], beam);
   }
 
@@ -85,8 +88,8 @@ class Search {
     return minimum(cast(room, DType::Int64), *options_.max_steps);
   }
 
-  Tensor logits_at(const Tensor& step, const Tensor& previous, Tensors& states) const {
-    return to_float(decoder_.step(previous, decoder_.start + step, states));
+  Cache cache_at(const Tensor& step, Tensors states) const {
+    return {decoder_.cache.length, decoder_.start + step, std::move(states)};
   }
 
   Tensor allowed(Tensor scores) const {
@@ -131,8 +134,9 @@ class Search {
   Tensors advance(const Tensors& now, const Dimension& beam) const {
     const auto& [step, done, previous, ids, scores, ended_ids, ended_scores] =
         std::tie(now[0], now[1], now[2], now[3], now[4], now[5], now[6]);
-    Tensors states(now.begin() + 7, now.end());
-    const Tensor logits = logits_at(step, previous, states);
+    Cache cache = cache_at(step, {now.begin() + 9, now.end()});
+    cache.reordering = {beam, now[7], now[8]};
+    const Tensor logits = to_float(decoder_.step(previous, cache));
     const Dimension vocab = logits.shape().dims().back();
 
     // Each beam can end in one way, so twice as many candidates always leave enough that run on.
@@ -161,14 +165,19 @@ class Search {
       return gather(x, survivor, candidates);
     };
     const Tensor origin = surviving(parent);
-    for (Tensor& state : states) state = gather(state, origin, beam);
+    // Beams have the same cache as far as they have the same tokens, so the next step moves the
+    // rest.
+    const Tensor parting = reduce_min(
+        where(equal(gather(ids, origin, beam), ids), length_.size, range(mesh_, length_)),
+        {.output_shape = batch_});
 
     const Tensor worst_ended = reduce_min(best_ended, {.reduced_dim = beam});
     Tensor settled = logical_not(reduce_first(running, beam) / penalty > worst_ended);
     if (options_.early_stopping) settled = logical_or(settled, worst_ended > kNever);
-    return join({step + 1, logical_or(done, settled), surviving(token), surviving(longer), running,
-                 gather(after(ended_ids, longer), source, candidates.name), best_ended},
-                states);
+    return join(
+        {step + 1, logical_or(done, settled), surviving(token), surviving(longer), running,
+         gather(after(ended_ids, longer), source, candidates.name), best_ended, origin, parting},
+        cache.states);
   }
 
   const Decoder& decoder_;

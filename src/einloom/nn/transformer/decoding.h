@@ -5,9 +5,8 @@
 
 #include <functional>
 #include <optional>
-#include <vector>
 
-#include "einloom/ops/variables.h"
+#include "einloom/nn/transformer/context.h"
 
 namespace einloom::transformer {
 
@@ -47,12 +46,11 @@ struct Decoder {
   Tensor ids;
   /// The prompts' lengths: a scalar, or one per example.
   Tensor start;
-  /// Each has the batch's dimensions first.
-  std::vector<Tensor> states;
-  /// The logits at `index`, with the vocabulary last, after the tokens `previous`. It replaces the
-  /// states. In a beam search, they and the tokens have a dimension "beam".
-  std::function<Tensor(const Tensor& previous, const Tensor& index, std::vector<Tensor>& states)>
-      step;
+  /// After the prompts. Each state has the batch's dimensions first.
+  Cache cache;
+  /// The logits at the cache's index, with the vocabulary last, after the tokens `previous`. It
+  /// replaces the states. In a beam search, they and the tokens have a dimension "beam".
+  std::function<Tensor(const Tensor& previous, Cache& cache)> step;
   /// Later entries of the vocabulary only pad it, and are never chosen.
   Index vocab_size;
 };

@@ -181,26 +181,26 @@ Tensor Unitransformer::continue_from(const Context& context, const std::optional
   Context reading = context;
   reading.cache = Cache{room};
   call(reading, shift(ids, 1, given, false) + where(equal(index, 0), options.bos_id, 0));
-  std::vector<Tensor> first_states = reading.cache ? reading.cache->states : std::vector<Tensor>();
+  Cache first = reading.cache.value_or(Cache());
   if (!prompts) {
-    for (Tensor& state : first_states) state = zeros_like(state);
+    for (Tensor& state : first.states) state = zeros_like(state);
   }
 
-  const auto step = [&](const Tensor& previous, const Tensor& place, std::vector<Tensor>& states) {
+  const auto step = [&](const Tensor& previous, Cache& cache) {
     Context stepping = context;
     stepping.batch_dims = previous.shape();
     stepping.length_dim.size = 1;
-    stepping.cache = Cache{room, place, states};
+    stepping.cache = cache;
     const Shape one{stepping.length_dim};
     const Tensor logits = call(stepping, broadcast(previous, previous.shape() + one));
-    if (stepping.cache) states = stepping.cache->states;
+    cache = stepping.cache.value_or(cache);
     return reduce_first(logits, one[0]);
   };
   const Tensor start =
       prompts ? reduce_max(where(not_equal(ids, 0), index + 1, 0), {.reduced_dim = given})
               : zeros(context.mesh, {}, DType::Int32);
-  return transformer::decode({pad(ids, {0, room.size - given.size}, given), start, first_states,
-                              step, *options_.output_vocab_size},
+  return transformer::decode({pad(ids, {0, room.size - given.size}, given), start, first, step,
+                              *options_.output_vocab_size},
                              options);
 }
 

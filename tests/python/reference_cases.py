@@ -95,9 +95,6 @@ ATTENTION_LAYERS = [
 OTHER_LAYERS = ["DenseReluDense", "Conv1DLayer", "SeparableConv1DLayer"]
 CONVOLUTIONS = ["conv1d", "separable_conv1d", "conv2d", "conv3d", "conv2d_transpose"]
 
-# The functions that the library doesn't have yet.
-WAITING = {f"layers.{name}" for name in CONVOLUTIONS[2:] if not hasattr(el.layers, name)}
-
 BUILDERS = {
     "cumsum": function(el.cumsum),
     "shift": function(el.shift),
@@ -108,7 +105,7 @@ BUILDERS = {
     "layers.layer_norm": function(el.layers.layer_norm),
     "layers.batch_norm": batch_norm,
     "layers.softmax_cross_entropy_with_logits": cross_entropy,
-    **{f"layers.{name}": function(getattr(el.layers, name, None)) for name in CONVOLUTIONS},
+    **{f"layers.{name}": function(getattr(el.layers, name)) for name in CONVOLUTIONS},
     "transformer_layers._relative_position_bucket": function(tr.relative_position_bucket, "bucket"),
     **{f"transformer_layers.{name}": layer for name in ATTENTION_LAYERS + OTHER_LAYERS},
     "moe.MoE1D": layer,

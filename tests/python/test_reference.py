@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import reference_optimizers
 from graph_tools import new_mesh
-from reference_cases import BUILDERS, WAITING
+from reference_cases import BUILDERS
 
 import einloom as el
 
@@ -108,8 +108,6 @@ def check(path, runtime_options):
 def test_reference(path, layout):
     if path.with_stem(f"{path.stem}_isolated").exists():
         pytest.skip("Mesh TensorFlow leaks here; the isolated sibling has the right values")
-    if read_case(path)["function"] in WAITING:
-        pytest.skip(f"waiting for {read_case(path)['function']}")
     check(path, LAYOUTS[layout])
 
 

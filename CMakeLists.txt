@@ -23,6 +23,7 @@ target_compile_options(einloom_warnings INTERFACE
   -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers -Wno-psabi)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/einloom/*.cpp)
+include(cmake/mpi.cmake)
 add_library(einloom STATIC ${library_sources})
 add_library(einloom::einloom ALIAS einloom)
 target_compile_features(einloom PUBLIC cxx_std_20)
@@ -30,6 +31,7 @@ target_include_directories(einloom PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src> $<INSTALL_INTERFACE:include>)
 target_link_libraries(einloom PRIVATE
   fmt::fmt hwy::hwy TBB::tbb $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:XXH3::XXH3>
+  ${CMAKE_DL_LIBS}
   $<BUILD_INTERFACE:einloom_warnings>)
 include(cmake/vector_targets.cmake)
 # Neither flag changes a value; they let sqrt and comparisons vectorise.

@@ -15,6 +15,7 @@ dependencies:
   - nlohmann_json
   - xxhash
   - fftw
+  - openmpi
   - gtest
   - gmock
   - zlib

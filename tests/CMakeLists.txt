@@ -6,3 +6,12 @@ target_link_libraries(einloom_tests PRIVATE
 # Test code builds several times faster unoptimised.
 target_compile_options(einloom_tests PRIVATE -O0)
 add_test(NAME einloom_tests COMMAND einloom_tests)
+
+# tests/python/test_mpi.py starts these under a launcher.
+if(MPI_FOUND)
+  add_executable(own_communicator comm/own_communicator.cpp)
+  target_link_libraries(own_communicator PRIVATE einloom einloom_warnings MPI::MPI_CXX)
+  # The linker prefers this source to the library's MPI files, as in a build without MPI.
+  add_executable(without_mpi comm/without_mpi.cpp ${without_mpi_source})
+  target_link_libraries(without_mpi PRIVATE einloom einloom_warnings fmt::fmt)
+endif()

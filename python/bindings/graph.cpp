@@ -3,6 +3,7 @@
 #include "einloom/ops/elementwise.h"
 #include "einloom/runtime/runtime.h"
 #include "graph_casters.h"
+#include "ranks.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -66,8 +67,9 @@ void def_operators(nb::class_<Tensor>& tensor) {
 }
 
 Array compute_now(const Tensor& tensor) {
-  const CompiledProgram program = Runtime(tensor.graph()).compile({tensor});
-  const nb::gil_scoped_release release;
+  const CompiledProgram program =
+      Runtime(tensor.graph(), {.communicator = local_communicator()}).compile({tensor});
+  const LongCall long_call;
   return program()[0];
 }
 

@@ -3,6 +3,7 @@
 #include "array_caster.h"
 #include "bindings.h"
 #include "einloom/base/error.h"
+#include "einloom/base/interrupt.h"
 
 namespace nb = nanobind;
 
@@ -16,6 +17,9 @@ void translate_exception(const std::exception_ptr& thrown, void* /*payload*/) {
     PyErr_SetString(PyExc_TypeError, error.what());
   } catch (const einloom::OSError& error) {
     PyErr_SetString(PyExc_OSError, error.what());
+  } catch (const einloom::Interrupted& error) {
+    PyOS_InterruptOccurred();  // The same Ctrl-C may have reached this rank too.
+    PyErr_SetString(PyExc_KeyboardInterrupt, error.what());
   }
 }
 
@@ -40,6 +44,7 @@ NB_MODULE(_core, module) {
   einloom::python::bind_transformer(module);
   einloom::python::bind_attention(module);
   einloom::python::bind_runtime(module);
+  einloom::python::bind_ranks(module);
   einloom::python::bind_control(module);
   einloom::python::bind_signals(module);
 }

@@ -1,5 +1,6 @@
 #include "einloom/runtime/runtime.h"
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string_view.h>
 
@@ -7,6 +8,7 @@
 #include "einloom/backend/cpu/instruction_set.h"
 #include "einloom/base/fail.h"
 #include "graph_casters.h"
+#include "ranks.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -28,17 +30,44 @@ void collect_updates(nb::handle object, std::vector<Update>& updates, int depth 
 }
 
 CompiledProgram compile(const Runtime& runtime, const std::vector<Tensor>& outputs,
-                        nb::handle updates) {
+                        nb::handle updates, const std::vector<Tensor>& local) {
   std::vector<Update> collected;
   collect_updates(updates, collected);
-  return runtime.compile(outputs, collected);
+  return runtime.compile(outputs, collected, local);
 }
 
 std::vector<Array> call(const CompiledProgram& program, const nb::kwargs& arguments) {
   Feeds feeds;
   for (const auto [name, array] : arguments) feeds.emplace(nb::str(name).c_str(), to_array(array));
-  const nb::gil_scoped_release release;
+  const LongCall long_call;
   return program(feeds);
+}
+
+// None stands for all. A dict gives the names that the variables have in the file.
+VariableSet select_variables(const Runtime& runtime, nb::handle variables) {
+  if (variables.is_none()) return runtime.variables();
+  std::map<std::string, Tensor> named;
+  if (std::vector<Tensor> listed; nb::try_cast(variables, listed)) {
+    for (const Tensor& tensor : listed) named.emplace(stored_variable(tensor).name(), tensor);
+  } else if (!nb::try_cast(variables, named)) {
+    fail<TypeError>("variables must be a list of variables, or a dict of them by name");
+  }
+  return runtime.variables(named);
+}
+
+template <auto method, class... Options>
+void use_file(const Runtime& runtime, const io::Path& path, nb::handle variables,
+              const Options&... options) {
+  const VariableSet selected = select_variables(runtime, variables);
+  const LongCall long_call;
+  (selected.*method)(path, options...);
+}
+
+nb::typed<nb::tuple, nb::slice, nb::ellipsis> local_slices(const Runtime& runtime,
+                                                           const Tensor& tensor) {
+  nb::list slices;
+  for (const auto [begin, end] : runtime.local_box(tensor)) slices.append(nb::slice(begin, end));
+  return nb::tuple(slices);
 }
 
 }  // namespace
@@ -48,10 +77,13 @@ void bind_runtime(nb::module_& module) {
 
   nb::class_<CompiledProgram>(module, "CompiledProgram", "A program that is ready to call.")
       .def("__call__", call, "feeds"_a,
-           "Takes whole arrays by placeholder name, returns the outputs, and applies the updates.")
+           "Takes arrays by placeholder name, returns the outputs, and applies the updates.")
       .def("explain", &CompiledProgram::explain,
            "The layouts, collectives, flops, bytes and peak memory. Nothing runs.")
-      .def("listing", &CompiledProgram::listing, "This process's instructions, one to a line.");
+      .def("listing", &CompiledProgram::listing, "This process's instructions, one to a line.")
+      .def_prop_ro(
+          "predicted_bytes", &CompiledProgram::predicted_bytes,
+          "What all the processors send each other in a call. A while loop counts one step.");
 
   nb::class_<MeshOptions>(module, "MeshOptions", "The shape, layout and processors of one mesh.")
       .def(nb::init<Shape, LayoutRules, std::vector<int>, std::vector<std::string>>(),
@@ -64,20 +96,41 @@ void bind_runtime(nb::module_& module) {
           [](Runtime* self, const Graph& graph, const std::optional<Shape>& mesh_shape,
              const std::optional<LayoutRules>& layout, std::uint64_t seed,
              const std::string& device, const std::map<std::string, MeshOptions>& meshes,
-             const std::vector<std::string>& split_variables_over) {
-            new (self) Runtime(graph, {mesh_shape.value_or(Shape()), layout.value_or(LayoutRules()),
-                                       seed, device, meshes, split_variables_over});
+             const std::vector<std::string>& split_variables_over, nb::handle communicator) {
+            new (self) Runtime(
+                graph, {mesh_shape.value_or(Shape()), layout.value_or(LayoutRules()), seed, device,
+                        meshes, split_variables_over, to_communicator(communicator)});
           },
           "graph"_a, "mesh_shape"_a = nb::none(), "layout"_a = nb::none(), "seed"_a = 0,
-          "device"_a = "cpu", "meshes"_a = nb::dict(), "split_variables_over"_a = nb::tuple())
+          "device"_a = "cpu", "meshes"_a = nb::dict(), "split_variables_over"_a = nb::tuple(),
+          "communicator"_a = nb::none())
       .def_prop_ro("mesh_shape", &Runtime::mesh_shape, "The shape of the mesh.")
       .def_prop_ro("layout", &Runtime::layout, "The layout rules.")
-      .def("compile", compile, "outputs"_a, "updates"_a = nb::none(),
-           "A program that returns `outputs`, computed from the variables before `updates`.")
+      .def("compile", compile, "outputs"_a, "updates"_a = nb::none(), "local"_a = nb::tuple(),
+           R"(A program that returns `outputs`, computed from the variables before `updates`.
+
+Feeds and outputs are whole arrays on every rank, except that for the placeholders and outputs in
+`local` each rank has just its `local_slices`.)")
+      .def("local_slices", local_slices, "tensor"_a,
+           "The index of the part of a tensor that the layout gives this rank.")
+      .def_prop_ro(
+          "bytes_sent", &Runtime::bytes_sent,
+          "The tensor data that this rank has sent over the runtime's communicator so far.")
+      .def("save", use_file<&VariableSet::save>, "directory"_a, "variables"_a = nb::none(),
+           R"(Writes a checkpoint of the variables and the random state, atomically.
+
+`variables` limits it to a list of them, or to a dict of them by the names to save them under.)")
+      .def("restore", use_file<&VariableSet::restore>, "path"_a, "variables"_a = nb::none(),
+           R"(Reads a checkpoint, or a plain safetensors file, by name. An error changes nothing.
+
+`variables` limits it to a list of them, or to a dict of them by their names in the file.)")
+      .def("export_safetensors", use_file<&VariableSet::export_safetensors, io::Metadata>, "path"_a,
+           "variables"_a = nb::none(), "metadata"_a = nb::dict(),
+           "Writes the variables, by default all but the optimizers' state, to one file.")
       .def(
           "run",
           [](const Runtime& self, const std::vector<Tensor>& outputs, nb::handle updates,
-             const nb::kwargs& feeds) { return call(compile(self, outputs, updates), feeds); },
+             const nb::kwargs& feeds) { return call(compile(self, outputs, updates, {}), feeds); },
           "outputs"_a, "updates"_a = nb::none(), "feeds"_a,
           "Compiles, unless it did lately, and calls.");
 }

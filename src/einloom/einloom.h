@@ -4,6 +4,8 @@
 
 #include "einloom/backend/cpu/instruction_set.h"
 #include "einloom/base/error.h"
+#include "einloom/base/interrupt.h"
+#include "einloom/comm/world.h"
 #include "einloom/nn/attention.h"
 #include "einloom/nn/conv1d.h"
 #include "einloom/nn/conv_layers.h"

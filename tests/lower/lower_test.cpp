@@ -88,7 +88,7 @@ TEST_F(Lowering, ElementwiseChainAndItsReductionAreOneLoopWithoutTemporaries) {
   const Tensor y = reduce_sum(exp(x * 2) + transpose(x, "b,a"), {.reduced_dim = "b"});
   const Program program = lowered({{y.id()}});
   EXPECT_THAT(to_string(program), HasSubstr("loop[multiply exp add sum] (8, 9)"));
-  EXPECT_EQ(program.instructions.size(), 1);
+  EXPECT_EQ(program.instructions.size(), 2);  // The other is the commit.
   EXPECT_EQ(program.arena_bytes, 0);
 }
 

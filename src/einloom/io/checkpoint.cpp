@@ -132,6 +132,14 @@ void commit_checkpoint(const Path& directory, std::span<const std::string> recor
   remove_unlisted(directory, index);
 }
 
+void discard_unfinished_save(const Path& directory) noexcept {
+  try {
+    prepare_checkpoint(directory);
+  } catch (const std::exception&) {
+    return;  // The next save will try again.
+  }
+}
+
 void save_checkpoint(const Path& directory, std::span<const TensorBox> boxes,
                      const Fields& fields) {
   prepare_checkpoint(directory);
@@ -139,7 +147,7 @@ void save_checkpoint(const Path& directory, std::span<const TensorBox> boxes,
   try {
     commit_checkpoint(directory, {&record, 1}, fields);
   } catch (const std::exception&) {
-    prepare_checkpoint(directory);
+    discard_unfinished_save(directory);
     throw;
   }
 }

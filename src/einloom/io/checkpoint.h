@@ -15,9 +15,8 @@
 
 namespace einloom::io {
 
-/// Makes the directory if need be, and removes what unfinished saves left, so it also tidies up
-/// after a failed one. Throws ValueError if a commit would replace a file that isn't an index, or
-/// an index of a newer version.
+/// Makes the directory if need be, and removes what unfinished saves left. Throws ValueError if a
+/// commit would replace a file that isn't an index, or an index of a newer version.
 void prepare_checkpoint(const Path& directory);
 
 /// Writes and syncs this process's boxes, and returns a text record of them.
@@ -27,6 +26,9 @@ std::string write_checkpoint_part(const Path& directory, std::span<const TensorB
 /// commits nothing, unless the boxes hold each element of each tensor exactly once.
 void commit_checkpoint(const Path& directory, std::span<const std::string> records,
                        const Fields& fields = {});
+
+/// Tidies up after a save that failed, as far as it can. It hides no error, since it throws none.
+void discard_unfinished_save(const Path& directory) noexcept;
 
 /// All three steps, for a single process.
 void save_checkpoint(const Path& directory, std::span<const TensorBox> boxes,

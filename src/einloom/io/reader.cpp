@@ -132,6 +132,8 @@ std::vector<TensorInfo> TensorReader::tensors() const {
   return infos;
 }
 
+bool TensorReader::is_checkpoint() const { return !contents_->plain_file; }
+
 bool TensorReader::contains(const std::string& name) const {
   return contents_->index.tensors.contains(name);
 }

@@ -14,6 +14,7 @@ class TensorReader {
   /// Reads and checks the index or the header, but no tensor.
   explicit TensorReader(const Path& path);
 
+  bool is_checkpoint() const;
   /// Sorted by name.
   std::vector<TensorInfo> tensors() const;
   bool contains(const std::string& name) const;

@@ -47,7 +47,8 @@ void remove_dead_code(Program& program) {
 
   std::vector<Instruction> live;
   for (Instruction& instruction : program.instructions | std::views::reverse) {
-    if (std::ranges::none_of(instruction.outputs,
+    if (!is_collective(instruction) &&
+        std::ranges::none_of(instruction.outputs,
                              [&](const Access& output) { return is_needed[output.buffer]; })) {
       continue;
     }

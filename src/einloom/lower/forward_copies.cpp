@@ -18,7 +18,7 @@ class Forwarder {
       : program_(program), uses_(program.buffers.size()), is_removed_(program.instructions.size()) {
     for (int index = 0; index < std::ssize(program.instructions); ++index) {
       Instruction& instruction = program.instructions[index];
-      if (may_stop_the_call(instruction)) last_stop_ = index;
+      if (std::holds_alternative<Commit>(instruction.operation)) commit_ = index;
       for (Access& input : instruction.inputs)
         uses_[input.buffer].push_back({index, &input, false});
       for (Access& output : instruction.outputs)
@@ -79,8 +79,9 @@ class Forwarder {
     for (const Use& use : uses_[source]) {
       if (is_removed_[use.instruction]) continue;
       last_use = std::max(last_use, use.instruction);
-      const bool is_lent =
-          std::holds_alternative<LoopCall>(program_.instructions[use.instruction].operation);
+      const auto& operation = program_.instructions[use.instruction].operation;
+      if (std::holds_alternative<TransferCall>(operation)) return false;
+      const bool is_lent = std::holds_alternative<LoopCall>(operation);
       if (is_lent && !stays_dense(source, {target, to_target})) return false;
       if (!use.writes) continue;
       if (use.instruction > copy) return false;
@@ -93,7 +94,7 @@ class Forwarder {
     // The target's old elements must be dead, and its new ones must last.
     const int start = first_write->instruction;
     // A call that ends early must leave the variables as they were.
-    if (program_.buffers[target].slot != Buffer::kArena && start <= last_stop_) return false;
+    if (program_.buffers[target].slot != Buffer::kArena && start <= commit_) return false;
     for (const Use& use : uses_[target]) {
       if (is_removed_[use.instruction] || use.instruction == copy) continue;
       const bool is_early = use.instruction > start && use.instruction < copy;
@@ -112,7 +113,7 @@ class Forwarder {
   Program& program_;
   std::vector<std::vector<Use>> uses_;  // By buffer.
   std::vector<bool> is_removed_;
-  int last_stop_ = -1;
+  int commit_ = -1;
 };
 
 }  // namespace

@@ -32,12 +32,13 @@ Source LoopScope::lend_entry(const Source& source, const Box& box, Use use) {
                                compose(access.map, first_entry)}};
 }
 
-void LoopScope::finish(std::optional<Index> trip_count, bool reverse, const Source* condition) && {
+void LoopScope::finish(std::optional<Index> trip_count, bool reverse, const Source* condition,
+                       bool is_collective) && {
   const Source arena = outer_.allocate(DType::UInt8, {{0, inner_.program.arena_bytes + 1}});
   loans_.insert(loans_.begin(), {std::get<Access>(arena.elements).buffer, 0, Use::Write});
 
   Instruction instruction{.node = outer_.node};
-  LoopCall call{.trip_count = trip_count, .reverse = reverse};
+  LoopCall call{.trip_count = trip_count, .reverse = reverse, .is_collective = is_collective};
   for (const auto [buffer, step, use] : loans_) {
     const Access start{buffer, IndexMap(outer_.program.buffers[buffer].shape.size())};
     if (use != Use::Write) instruction.inputs.push_back(start);

@@ -20,7 +20,8 @@ class LoopScope {
 
   /// Appends the loop to the outer program. The body's arena must be planned. A `condition` is an
   /// inner source.
-  void finish(std::optional<Index> trip_count, bool reverse, const Source* condition) &&;
+  void finish(std::optional<Index> trip_count, bool reverse, const Source* condition,
+              bool is_collective) &&;
 
  private:
   int inner_buffer(int buffer, Index step, Use use);

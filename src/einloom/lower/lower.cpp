@@ -5,25 +5,65 @@
 #include "einloom/lower/local.h"
 #include "einloom/lower/loop_scope.h"
 #include "einloom/lower/passes.h"
+#include "einloom/lower/shipment.h"
 #include "einloom/prim/loop.h"
-#include "einloom/shard/exchange.h"
 
 namespace einloom {
 namespace {
 
 class Partitioner {
  public:
-  Partitioner(const GraphData& graph, const Topology& topology, const Plan& plan, bool optimize)
+  Partitioner(const GraphData& graph, const Topology& topology, Router& router, const Plan& plan,
+              bool optimize)
       : graph_(graph),
         topology_(topology),
+        router_(router),
         plan_(plan),
         optimize_(optimize),
-        local_(topology.local_processors()),
-        shards_(plan.holdings.size() * local_.size()) {}
+        shards_(topology, plan) {}
 
-  void emit_steps() {
-    for (const Plan::Step& step : plan_.steps)
-      std::visit([&](const auto& kind) { emit(kind); }, step);
+  void emit_program(const Request& request) {
+    local_values_ = request.local;
+    emit_steps(true);
+    for (std::size_t i = 0; i < plan_.outputs.size(); ++i)
+      emit_output(request.outputs[i], plan_.outputs[i]);
+    emit_updates(request);
+  }
+
+  void finish(Lowered& lowered) && {
+    finish_program(builder_.program, optimize_);
+    lowered.program = std::move(builder_.program);
+    lowered.slots = std::move(slots_);
+  }
+
+ private:
+  MoveContext context() { return {topology_, plan_, builder_, shards_}; }
+
+  void emit_steps(bool commits) {
+    using Kind = Schedule::Action::Kind;
+    const Schedule schedule = make_schedule(graph_, plan_, router_);
+    is_collective_ = !schedule.buckets.empty();
+    std::vector<std::unique_ptr<Shipment>> shipments(schedule.buckets.size());
+    for (const auto [kind, index] : schedule.actions) {
+      if (kind == Kind::Run) {
+        std::visit([&](const auto& step) { emit(step); }, plan_.steps[index]);
+        continue;
+      }
+      if (kind == Kind::Commit) {
+        if (commits) builder_.program.instructions.push_back({Commit()});
+        continue;
+      }
+      const Schedule::Bucket& bucket = schedule.buckets[index];
+      builder_.node = graph_.values[plan_.holdings[bucket.moves[0]->to].value].node;
+      if (kind == Kind::Start) {
+        const bool reduces = bucket.route.kind == Route::Kind::AllReduce;
+        shipments[index] = (reduces ? start_all_reduce : start_parcels)(context(), bucket);
+      } else if (kind == Kind::Relay) {
+        shipments[index]->relay();
+      } else {
+        std::exchange(shipments[index], nullptr)->finish();
+      }
+    }
   }
 
   void emit(const Plan::Compute& compute) {
@@ -62,30 +102,15 @@ class Partitioner {
   }
 
   void emit(const Plan::Move& move) {
-    const Placement& have = plan_.holdings[move.from].placement;
-    const auto& [value, dtype, need] = plan_.holdings[move.to];
-    const Exchange exchange(have, need);
-    const auto combiner = have.partial.empty() ? std::nullopt : std::optional(have.combiner);
-    builder_.node = graph_.values[value].node;
-    std::map<Box, Source> assembled;
-    for (const auto& [position, processor, coordinates] : members_of(*need.grid)) {
-      const auto [entry, is_first] = assembled.try_emplace(need.box(coordinates));
-      if (is_first) {
-        std::vector<Fragment> fragments;
-        for (const auto& [source, box] : exchange.pieces_for(position)) {
-          fragments.push_back({box, shard(move.from, have.grid->processors()[source])});
-        }
-        entry->second = assemble(builder_, entry->first, dtype, fragments, combiner, move.fill);
-      }
-      shard(move.to, processor) = entry->second;
-    }
+    builder_.node = graph_.values[plan_.holdings[move.to].value].node;
+    emit_local_move(context(), move);
   }
 
   void emit(const Plan::Repeat& repeat) {
     using Use = LoopScope::Use;
     const auto& loop = static_cast<const prim::Loop&>(*graph_.nodes[repeat.node].primitive);
     const std::size_t carried = loop.body.carried.size();
-    Partitioner body(graph_, topology_, *repeat.body, optimize_);
+    Partitioner body(graph_, topology_, router_, *repeat.body, optimize_);
     LoopScope scope(builder_, body.builder_);
     builder_.node = repeat.node;
 
@@ -125,21 +150,35 @@ class Partitioner {
                                                : scope.lend(source, Use::Read);
       }
     }
-    body.emit_steps();
+    body.emit_steps(false);
+    is_collective_ |= body.is_collective_;
     body.write_together(writes);
     finish_program(body.builder_.program, optimize_);
     std::move(scope).finish(loop.trip_count, loop.reverse,
-                            loop.trip_count ? nullptr : &writes.back().target);
+                            loop.trip_count ? nullptr : &writes.back().target, body.is_collective_);
   }
 
-  void emit_output(int holding) {
-    const ValueId id = plan_.holdings[holding].value;
+  // The box of a placeholder or an output that this rank's caller has.
+  Box callers_box(ValueId value) const {
+    if (local_values_.contains(value))
+      return part_of_rank(topology_, place_value(graph_, topology_, value));
+    return whole_box(graph_.values[value].shape.to_integer_list());
+  }
+
+  void emit_output(ValueId id, int holding) {
     const Value& value = graph_.values[id];
-    const Box box = whole_box(value.shape.to_integer_list());
+    const Box all = callers_box(id);
     const Source output =
-        allocate(OutputSlot{graph_.name_of(id), value.dtype, value.shape}, id, box);
+        allocate(OutputSlot{graph_.name_of(id), value.dtype, sizes_of(all)}, id, all);
     builder_.node = value.node;
-    if (!is_empty(box)) builder_.copy(output, shard(holding, static_cast<int>(local_.begin)), box);
+    const Placement placement = local_values_.contains(id) ? place_value(graph_, topology_, id)
+                                                           : plan_.holdings[holding].placement;
+    std::set<Box> written;
+    for (const auto& [position, processor, coordinates] : members_of(*placement.grid)) {
+      const Box box = placement.box(coordinates);
+      if (!is_empty(box) && written.insert(box).second)
+        builder_.copy(output, shard(holding, processor), box);
+    }
   }
 
   void emit_updates(const Request& request) {
@@ -157,13 +196,6 @@ class Partitioner {
     write_together(writes);
   }
 
-  void finish(Lowered& lowered) && {
-    finish_program(builder_.program, optimize_);
-    lowered.program = std::move(builder_.program);
-    lowered.slots = std::move(slots_);
-  }
-
- private:
   // A box of a holding, and where it goes.
   struct Write {
     Source target;
@@ -186,26 +218,10 @@ class Partitioner {
     }
   }
 
-  struct Member {
-    int position;
-    int processor;
-    Extents coordinates;
-  };
-
-  // The processors of a grid that live in this process.
-  const std::vector<Member>& members_of(const Grid& grid) {
-    const auto [entry, is_new] = members_.try_emplace(&grid);
-    for (int position = 0; is_new && position < grid.size(); ++position) {
-      const int processor = grid.processors()[position];
-      if (!local_.contains({processor, processor + 1})) continue;
-      entry->second.push_back({position, processor, grid.coordinates(position)});
-    }
-    return entry->second;
+  const std::vector<Shards::Member>& members_of(const Grid& grid) {
+    return shards_.members_of(grid);
   }
-
-  Source& shard(int holding, int processor) {
-    return shards_[holding * local_.size() + processor - local_.begin];
-  }
+  Source& shard(int holding, int processor) { return shards_.at(holding, processor); }
 
   Source allocate(Slot slot, ValueId value, const Box& box) {
     slots_.push_back(std::move(slot));
@@ -228,7 +244,12 @@ class Partitioner {
           } else if constexpr (std::is_same_v<Kind, prim::StoredVariable>) {
             return stored({source.index, box});
           } else if constexpr (std::is_same_v<Kind, prim::Feed>) {
-            return allocate(FeedSlot{source.name, value.dtype, value.shape}, id, box);
+            const auto [entry, is_new] = feeds_.try_emplace(id);
+            if (!is_new) return entry->second;
+            const Box fed = callers_box(id);
+            entry->second =
+                allocate(FeedSlot{source.name, value.dtype, value.shape, sizes_of(fed)}, id, fed);
+            return entry->second;
           } else {
             return allocate(source, id, box);
           }
@@ -238,11 +259,13 @@ class Partitioner {
 
   const GraphData& graph_;
   const Topology& topology_;
+  Router& router_;
   const Plan& plan_;
   bool optimize_;
-  Interval local_;
-  std::vector<Source> shards_;  // By holding, then by local processor.
-  std::map<const Grid*, std::vector<Member>> members_;
+  Shards shards_;
+  std::set<ValueId> local_values_;
+  bool is_collective_ = false;  // Some rank has a transfer.
+  std::map<ValueId, Source> feeds_;
   std::map<VariableShard, Source> variables_;
   std::vector<Slot> slots_{ArenaSlot()};
   ProgramBuilder builder_;
@@ -253,10 +276,9 @@ class Partitioner {
 Lowered lower(const GraphData& graph, const Topology& topology, const Request& request,
               bool optimize) {
   Lowered lowered{make_plan(graph, topology, request)};
-  Partitioner partitioner(graph, topology, lowered.plan, optimize);
-  partitioner.emit_steps();
-  for (const int output : lowered.plan.outputs) partitioner.emit_output(output);
-  partitioner.emit_updates(request);
+  Router router(topology);
+  Partitioner partitioner(graph, topology, router, lowered.plan, optimize);
+  partitioner.emit_program(request);
   std::move(partitioner).finish(lowered);
   return lowered;
 }

@@ -21,12 +21,13 @@ struct FeedSlot {
   std::string name;
   DType dtype;
   Shape shape;
+  Extents sizes;  ///< Of the array: the shape's, or those of this rank's part.
 };
 
 struct OutputSlot {
   std::string name;
   DType dtype;
-  Shape shape;
+  Extents sizes;
 };
 
 struct ArenaSlot {};

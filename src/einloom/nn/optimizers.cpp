@@ -54,6 +54,7 @@ Tensor get_or_create_global_step(const Mesh& mesh) {
   if (found != data.variable_by_name.end()) {
     return replace_mesh({mesh.graph(), data.variables[found->second].value}, mesh);
   }
+  const InternalScope optimizer_state(mesh.graph());
   return get_variable(mesh, std::string("/") + kGlobalStep, {}, {.dtype = DType::Int64});
 }
 
@@ -112,6 +113,7 @@ std::vector<Update> Optimizer::minimize(const Tensor& loss,
 
 Tensor Optimizer::slot(const Tensor& variable, const std::string& suffix, const Shape& shape,
                        DType dtype) {
+  const InternalScope optimizer_state(variable.graph());
   return get_variable(variable.mesh(), "/" + variable.name() + suffix, shape,
                       {.dtype = dtype, .initializer = initializers::zeros(), .trainable = false});
 }
@@ -198,10 +200,10 @@ AdafactorOptimizer::AdafactorOptimizer(AdafactorOptions options) : options_(std:
 
 Tensor AdafactorOptimizer::normalized(const Tensor& grad, const Tensor& variable,
                                       std::vector<Update>& updates) const {
-  const Operand decay = beside(
-      options_.decay_rate ? *options_.decay_rate
-                          : adafactor_decay_rate_pow(get_or_create_global_step(grad.mesh())),
-      grad);
+  const Operand decay =
+      beside(options_.decay_rate ? *options_.decay_rate
+                                 : adafactor_decay_rate_pow(get_or_create_global_step(grad.mesh())),
+             grad);
   const auto running_mean = [&](const std::string& suffix, const Tensor& value) {
     const Tensor mean = slot(variable, suffix, value.shape(), value.dtype());
     const Tensor rest = ones(grad.mesh(), {}, value.dtype()) - decay;

@@ -7,12 +7,14 @@
 
 namespace einloom {
 
+class Lockstep;
+
 class Executable {
  public:
   virtual ~Executable() = default;
 
   /// `slots` holds the address of each block that the program's buffers lie in.
-  virtual void run(std::span<void* const> slots) = 0;
+  virtual void run(std::span<void* const> slots, Lockstep& lockstep) = 0;
 };
 
 class Backend {

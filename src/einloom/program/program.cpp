@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "einloom/base/memory.h"
-#include "einloom/prim/callback.h"
 #include "einloom/prim/scalar_table.h"
 
 namespace einloom {
@@ -16,6 +15,13 @@ std::string describe(const Instruction& instruction) {
   if (const auto* call = std::get_if<LoopCall>(&instruction.operation)) {
     return "repeat {\n" + to_string(*call->body) + "}";
   }
+  if (const auto* call = std::get_if<TransferCall>(&instruction.operation)) {
+    constexpr std::array kPatterns{"all-gather", "all-to-all", "messages"};
+    return fmt::format("{} {} with ranks {}", call->waits ? "wait for" : "start",
+                       kPatterns[static_cast<int>(call->transfer->pattern)],
+                       fmt::join(call->transfer->ranks, ","));
+  }
+  if (std::holds_alternative<Commit>(instruction.operation)) return "commit";
   const auto& loop = std::get<FusedLoop>(instruction.operation);
   std::vector<std::string_view> names;
   for (const ScalarStep& step : loop.steps) {
@@ -37,10 +43,10 @@ std::string describe(const std::vector<Access>& accesses) {
 
 Index Buffer::bytes() const { return byte_count(dtype, shape); }
 
-bool may_stop_the_call(const Instruction& instruction) {
-  const auto* call = std::get_if<KernelCall>(&instruction.operation);
-  return std::holds_alternative<LoopCall>(instruction.operation) ||
-         (call != nullptr && dynamic_cast<const prim::Callback*>(call->primitive.get()) != nullptr);
+bool is_collective(const Instruction& instruction) {
+  if (const auto* loop = std::get_if<LoopCall>(&instruction.operation)) return loop->is_collective;
+  return std::holds_alternative<TransferCall>(instruction.operation) ||
+         std::holds_alternative<Commit>(instruction.operation);
 }
 
 StridedAccess to_strides(const Program& program, const Instruction& instruction,

@@ -8,6 +8,7 @@
 
 #include "einloom/base/index_map.h"
 #include "einloom/ir/primitive.h"
+#include "einloom/program/communicator.h"
 #include "einloom/program/fused_loop.h"
 
 namespace einloom {
@@ -58,11 +59,23 @@ struct LoopCall {
   bool reverse = false;
   int condition_slot =
       0;  ///< Without a trip count: it holds a bool, which is read before each step.
+  /// Some rank's body has a transfer, so the ranks vote before each step on whether to go on.
+  bool is_collective = false;
 };
+
+/// Starts a transfer, or waits for it. Its input is the buffer that is sent from, and its output
+/// the one that is received in, each from its start.
+struct TransferCall {
+  std::shared_ptr<const Transfer> transfer;
+  bool waits = false;
+};
+
+/// The last point at which a call can fail or be interrupted. No variable is written before it.
+struct Commit {};
 
 struct Instruction {
   /// A FusedLoop here lacks its extents and the strides of its loads and outputs: see bind_strides.
-  std::variant<FusedLoop, KernelCall, LoopCall> operation;
+  std::variant<FusedLoop, KernelCall, LoopCall, TransferCall, Commit> operation;
   Extents extents;  ///< None is zero.
   std::vector<Access> inputs;
   std::vector<Access> outputs;
@@ -75,8 +88,8 @@ struct Program {
   Index arena_bytes = 0;
 };
 
-/// Whether it may throw, or run for so long that it must be open to interruption.
-bool may_stop_the_call(const Instruction& instruction);
+/// Whether other ranks count on it, so that it must stay even if this one doesn't use its outputs.
+bool is_collective(const Instruction& instruction);
 
 /// An access as a kernel sees it. Both numbers count elements.
 struct StridedAccess {

@@ -35,11 +35,15 @@ void expect_known_feeds(const Feeds& feeds, const std::set<std::string>& placeho
 }
 
 Array prepare_feed(const FeedSlot& slot, const Feeds& feeds) {
-  const auto& [name, dtype, shape] = slot;
+  const auto& [name, dtype, shape, sizes] = slot;
   const auto found = feeds.find(name);
   if (found == feeds.end()) fail(R"(placeholder "{}" {} was not fed)", name, to_string(shape));
   const Array& array = found->second;
-  if (array.shape() != shape.to_integer_list()) {
+  if (array.shape() != sizes && sizes != shape.to_integer_list()) {
+    fail(R"(this rank's part of placeholder "{}" {} has the shape {}, but it was fed {})", name,
+         to_string(shape), to_string(sizes), to_string(array.shape()));
+  }
+  if (array.shape() != sizes) {
     fail(R"(placeholder "{}" has the dimensions {}, but was fed an array of shape {})", name,
          to_string(shape), to_string(array.shape()));
   }

@@ -1,10 +1,14 @@
 #include "einloom/runtime/runtime.h"
 
+#include <algorithm>
 #include <set>
 
 #include "einloom/base/fail.h"
+#include "einloom/comm/world.h"
 #include "einloom/runtime/explain.h"
 #include "einloom/runtime/session.h"
+#include "einloom/shard/routes.h"
+#include "einloom/shard/traffic.h"
 
 namespace einloom {
 namespace {
@@ -49,17 +53,51 @@ std::string CompiledProgram::explain() const {
 
 std::string CompiledProgram::listing() const { return to_string(compiled_->lowered.program); }
 
+Index CompiledProgram::predicted_bytes() const {
+  return total_bytes_sent(session_->graph().data(), compiled_->lowered.plan);
+}
+
 Runtime::Runtime(const Graph& graph, const RuntimeOptions& options)
     : session_(std::make_shared<Session>(graph, options)) {}
 
 CompiledProgram Runtime::compile(const std::vector<Tensor>& outputs,
-                                 const std::vector<Update>& updates) const {
-  return {session_, session_->compile(to_request(session_->graph(), outputs, updates))};
+                                 const std::vector<Update>& updates,
+                                 const std::vector<Tensor>& local) const {
+  const Graph& graph = session_->graph();
+  Request request = to_request(graph, outputs, updates);
+  for (const Tensor& tensor : local) {
+    expect_graph("compile", tensor, graph);
+    const auto* input =
+        dynamic_cast<const prim::Input*>(graph.data().producer(tensor.id()).primitive.get());
+    if (std::ranges::count(request.outputs, tensor.id()) == 0 &&
+        (input == nullptr || !std::holds_alternative<prim::Feed>(input->source))) {
+      fail("compile: local tensor {} is neither a placeholder nor an output", to_string(tensor));
+    }
+    const Placement placement = place_value(graph.data(), session_->topology(), tensor.id());
+    if (!placement.mesh_axes().empty()) request.local.insert(tensor.id());
+  }
+  return {session_, session_->compile(request)};
 }
+
+VariableSet Runtime::variables() const { return {session_, nullptr}; }
+
+VariableSet Runtime::variables(const std::map<std::string, Tensor>& named) const {
+  return {session_, &named};
+}
+
+Box Runtime::local_box(const Tensor& tensor) const {
+  expect_graph("local_box", tensor, session_->graph());
+  const Topology& topology = session_->topology();
+  return part_of_rank(topology, place_value(tensor.graph().data(), topology, tensor.id()));
+}
+
+Index Runtime::bytes_sent() const { return session_->communicator().bytes_sent(); }
 
 const Shape& Runtime::mesh_shape() const { return session_->topology().shared_grid().shape(); }
 const LayoutRules& Runtime::layout() const { return session_->topology().shared_grid().layout(); }
 
-Array evaluate(const Tensor& tensor) { return Runtime(tensor.graph()).run({tensor})[0]; }
+Array evaluate(const Tensor& tensor) {
+  return Runtime(tensor.graph(), {.communicator = local_communicator()}).run({tensor})[0];
+}
 
 }  // namespace einloom

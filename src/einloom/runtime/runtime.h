@@ -8,10 +8,12 @@
 
 #include "einloom/base/array.h"
 #include "einloom/ops/variables.h"
+#include "einloom/runtime/variable_set.h"
 #include "einloom/shard/topology.h"
 
 namespace einloom {
 
+class Communicator;
 class Session;
 struct Compiled;
 
@@ -26,9 +28,11 @@ struct RuntimeOptions {
   std::map<std::string, MeshOptions> meshes;
   /// See MeshOptions.
   std::vector<std::string> split_variables_over;
+  /// The ranks that the processors are spread over: see comm/world.h. By default, the world's.
+  std::shared_ptr<Communicator> communicator;
 };
 
-/// Whole arrays, by the names of their placeholders.
+/// Arrays, by the names of their placeholders.
 using Feeds = std::map<std::string, Array>;
 
 /// A program that is ready to call. It keeps its runtime's variables alive.
@@ -36,13 +40,15 @@ class CompiledProgram {
  public:
   /// Returns new C-ordered arrays, and then applies the updates. Feeds are converted to their
   /// placeholders' types unless that drops a fraction or an imaginary part, or overflows an
-  /// integer.
+  /// integer. A call that throws has changed no variable.
   std::vector<Array> operator()(const Feeds& feeds = {}) const;
 
   /// The layouts, collectives, flops, bytes and peak memory, as text. Nothing runs.
   std::string explain() const;
   /// This process's instructions, one to a line.
   std::string listing() const;
+  /// The bytes that all the processors send each other in a call. A while loop counts one step.
+  Index predicted_bytes() const;
 
  private:
   friend class Runtime;
@@ -59,15 +65,30 @@ class Runtime {
  public:
   explicit Runtime(const Graph& graph, const RuntimeOptions& options = {});
 
-  /// Throws ValueError if the layout is illegal for a tensor that the program computes.
+  /// Feeds and outputs are whole arrays on every rank, except that for the placeholders and outputs
+  /// in `local` each rank has just its local_box. Throws ValueError if the layout is illegal for a
+  /// tensor that the program computes.
   CompiledProgram compile(const std::vector<Tensor>& outputs,
-                          const std::vector<Update>& updates = {}) const;
+                          const std::vector<Update>& updates = {},
+                          const std::vector<Tensor>& local = {}) const;
 
   /// Compiles, unless it did so lately, and calls.
   std::vector<Array> run(const std::vector<Tensor>& outputs, const Feeds& feeds = {},
                          const std::vector<Update>& updates = {}) const {
     return compile(outputs, updates)(feeds);
   }
+
+  /// All of the graph's variables, the step and the seed.
+  VariableSet variables() const;
+  /// Some variables, by their names in files.
+  VariableSet variables(const std::map<std::string, Tensor>& named) const;
+  void save(const io::Path& directory) const { variables().save(directory); }
+  void restore(const io::Path& path) const { variables().restore(path); }
+
+  /// The part of a tensor that the layout gives this rank's processors.
+  Box local_box(const Tensor& tensor) const;
+  /// The tensor data that this rank has sent over the runtime's communicator so far.
+  Index bytes_sent() const;
 
   const Shape& mesh_shape() const;
   const LayoutRules& layout() const;
@@ -76,7 +97,7 @@ class Runtime {
   std::shared_ptr<Session> session_;
 };
 
-/// Computes a tensor now, on one processor, with the first values of any variables.
+/// Computes a tensor now, on one processor of this process, with the first values of any variables.
 Array evaluate(const Tensor& tensor);
 
 }  // namespace einloom

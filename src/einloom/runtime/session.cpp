@@ -5,6 +5,8 @@
 #include "einloom/backend/cpu/backend.h"
 #include "einloom/backend/reference/backend.h"
 #include "einloom/base/fail.h"
+#include "einloom/comm/world.h"
+#include "einloom/program/lockstep.h"
 #include "einloom/runtime/feeds.h"
 
 namespace einloom {
@@ -37,17 +39,51 @@ std::string describe_arena(const GraphData& graph, const Program& program) {
                      to_string(graph.values[value].shape));
 }
 
+// A single processor has nobody to talk to, so each rank runs its own copy of it.
+std::shared_ptr<Communicator> callers_among(std::shared_ptr<Communicator> all,
+                                            const RuntimeOptions& options) {
+  const bool is_single = options.mesh_shape.size() == 1 && options.meshes.empty();
+  return is_single ? local_communicator() : std::move(all);
+}
+
+void connect(const Program& program, Communicator& communicator) {
+  for (const Instruction& instruction : program.instructions) {
+    if (const auto* loop = std::get_if<LoopCall>(&instruction.operation)) {
+      connect(*loop->body, communicator);
+    } else if (const auto* call = std::get_if<TransferCall>(&instruction.operation)) {
+      communicator.prepare(*call->transfer);
+    }
+  }
+}
+
+// Of the processors that have a box, the first saves it.
+std::map<Box, bool> local_boxes(const Topology& topology, const Placement& placement) {
+  const Grid& grid = *placement.grid;
+  const MeshAxes split_axes = placement.mesh_axes();
+  std::map<Box, bool> boxes;
+  for (int position = 0; position < grid.size(); ++position) {
+    if (topology.rank_of(grid.processors()[position]) != topology.rank()) continue;
+    Extents coordinates = grid.coordinates(position);
+    const Box box = placement.box(coordinates);
+    for (const int axis : split_axes) coordinates[axis] = 0;
+    if (!is_empty(box)) boxes[box] |= grid.position(coordinates) == 0;
+  }
+  return boxes;
+}
+
+}  // namespace
+
 Array allocate_array(DType dtype, const Extents& shape, std::string_view purpose) {
   const Block block = allocate(byte_count(dtype, shape), purpose);
   return {dtype, shape, row_major_strides(shape), block.get(), block};
 }
 
-}  // namespace
-
 Session::Session(Graph graph, const RuntimeOptions& options)
     : graph_(std::move(graph)),
+      communicator_(options.communicator ? options.communicator : world_communicator()),
+      callers_(callers_among(communicator_, options)),
       topology_({options.mesh_shape, options.layout, {}, options.split_variables_over},
-                options.meshes),
+                options.meshes, callers_->rank(), callers_->size()),
       backend_(backend_for(options.device)),
       seed_(options.seed) {
   for (const auto& [name, mesh] : options.meshes) {
@@ -76,15 +112,13 @@ std::shared_ptr<Compiled> Session::build(const Request& request, std::optional<i
   const GraphData& graph = graph_.data();
   auto compiled = std::make_shared<Compiled>(
       Compiled{lower(graph, topology_, request, backend_.wants_optimized())});
-  for (const Slot& slot : compiled->lowered.slots) {
-    const auto* shard = std::get_if<VariableShard>(&slot);
-    if (shard != nullptr && shard->variable != initialized) {
-      compiled->variables[shard->variable] = variable(shard->variable);
-    }
-    if (const auto* feed = std::get_if<FeedSlot>(&slot); feed != nullptr && initialized) {
-      fail(R"(the initializer of variable "{}" depends on placeholder "{}")",
-           graph.variables[*initialized].name, feed->name);
-    }
+  compiled->survey = survey(graph, topology_, request, compiled->lowered.plan);
+  if (initialized && !compiled->survey.feeds.empty()) {
+    fail(R"(the initializer of variable "{}" depends on placeholder "{}")",
+         graph.variables[*initialized].name, compiled->survey.feeds[0]);
+  }
+  for (const int index : compiled->survey.variables) {
+    if (index != initialized) compiled->variables[index] = variable(index);
   }
   for (const auto& [name, value] : graph.placeholders) compiled->placeholders.insert(name);
   compiled->arena_purpose = describe_arena(graph, compiled->lowered.program);
@@ -94,15 +128,17 @@ std::shared_ptr<Compiled> Session::build(const Request& request, std::optional<i
 const std::shared_ptr<StoredVariable>& Session::variable(int index) {
   if (!variables_.contains(index)) {
     const Variable& own = graph_.data().variables[index];
-    StoredVariable stored{own.name, graph_.data().values[own.value].dtype,
-                          build({.updates = {{index, own.initial}}}, index)};
+    const Value& value = graph_.data().values[own.value];
+    StoredVariable stored{
+        {own.name, value.dtype, value.shape.to_integer_list(), value.shape.dimension_names()},
+        local_boxes(topology_, place_variable(graph_.data(), topology_, index)),
+        build({.updates = {{index, own.initial}}}, index)};
     variables_[index] = std::make_shared<StoredVariable>(std::move(stored));
   }
   return variables_[index];
 }
 
 std::vector<Array> Session::call(Compiled& compiled, const Feeds& feeds) {
-  expect_known_feeds(feeds, compiled.placeholders);
   const std::scoped_lock lock(call_mutex_);
   return execute(compiled, feeds, nullptr);
 }
@@ -118,17 +154,18 @@ void* Session::arena_for(const Compiled& compiled) {
   return arena_.get();
 }
 
+void Session::initialize(StoredVariable& variable) {
+  if (!variable.initializer) return;
+  const std::shared_ptr<Compiled> initializer = variable.initializer;
+  execute(*initializer, {}, &variable);
+}
+
 std::vector<Array> Session::execute(Compiled& compiled, const Feeds& feeds,
                                     StoredVariable* initialized) {
-  for (const auto& [index, variable] : compiled.variables) {
-    if (!variable->initializer) continue;
-    execute(*variable->initializer, {}, variable.get());
-    variable->initializer.reset();
-  }
+  for (const auto& [index, variable] : compiled.variables) initialize(*variable);
 
   std::vector<Array> fed;
   std::vector<Array> outputs;
-  bool draws = false;
   const auto address_of = [&]<class Kind>(const Kind& slot) -> void* {
     if constexpr (std::is_same_v<Kind, ArenaSlot>) {
       return arena_for(compiled);
@@ -137,30 +174,43 @@ std::vector<Array> Session::execute(Compiled& compiled, const Feeds& feeds,
     } else if constexpr (std::is_same_v<Kind, FeedSlot>) {
       return fed.emplace_back(prepare_feed(slot, feeds)).raw_data();
     } else if constexpr (std::is_same_v<Kind, OutputSlot>) {
-      return outputs
-          .emplace_back(allocate_array(slot.dtype, slot.shape.to_integer_list(), slot.name))
-          .raw_data();
+      return outputs.emplace_back(allocate_array(slot.dtype, slot.sizes, slot.name)).raw_data();
     } else if constexpr (std::is_same_v<Kind, VariableShard>) {
       const auto used = compiled.variables.find(slot.variable);
-      auto& [name, dtype, initializer, shards] =
+      auto& [info, boxes, initializer, shards] =
           used == compiled.variables.end() ? *initialized : *used->second;
       auto shard = shards.find(slot.box);
       if (shard == shards.end()) {
-        shard = shards.emplace(slot.box, allocate_array(dtype, sizes_of(slot.box), name)).first;
+        shard = shards.emplace(slot.box, allocate_array(info.dtype, sizes_of(slot.box), info.name))
+                    .first;
       }
       return shard->second.raw_data();
     } else {
-      draws |= slot == prim::RuntimeNumber::Step;
       return slot == prim::RuntimeNumber::Step ? &step_ : &seed_;
     }
   };
-  std::vector<void*> addresses;
-  addresses.reserve(compiled.lowered.slots.size());
-  for (const Slot& slot : compiled.lowered.slots) addresses.push_back(std::visit(address_of, slot));
 
-  if (!compiled.executable) compiled.executable = backend_.compile(compiled.lowered.program);
-  compiled.executable->run(addresses);
-  if (draws && initialized == nullptr) ++step_;
+  const Survey& survey = compiled.survey;
+  Lockstep lockstep(*callers_, Fingerprint(survey.fingerprint).add(seed_).add(step_).value(),
+                    survey.action);
+  std::vector<void*> addresses;
+  lockstep.attempt([&] {
+    expect_known_feeds(feeds, compiled.placeholders);
+    addresses.reserve(compiled.lowered.slots.size());
+    for (const Slot& slot : compiled.lowered.slots)
+      addresses.push_back(std::visit(address_of, slot));
+    if (!compiled.executable) compiled.executable = backend_.compile(compiled.lowered.program);
+  });
+  lockstep.vote();
+  if (!std::exchange(compiled.is_connected, true)) connect(compiled.lowered.program, *callers_);
+
+  compiled.executable->run(addresses, lockstep);
+  if (initialized != nullptr) {
+    initialized->initializer.reset();
+  } else if (survey.draws) {
+    ++step_;
+  }
+  lockstep.finish();
   return outputs;
 }
 

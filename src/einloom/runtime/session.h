@@ -10,6 +10,7 @@
 #include "einloom/lower/lower.h"
 #include "einloom/program/backend.h"
 #include "einloom/runtime/runtime.h"
+#include "einloom/runtime/survey.h"
 
 namespace einloom {
 
@@ -17,19 +18,24 @@ struct StoredVariable;
 
 struct Compiled {
   Lowered lowered;
+  Survey survey;
   std::map<int, std::shared_ptr<StoredVariable>> variables;  ///< Those that it reads or updates.
   std::set<std::string> placeholders;                        ///< All of the graph's, used or not.
   std::string arena_purpose;
   std::unique_ptr<Executable> executable;  ///< Made by the first call.
+  bool is_connected = false;               ///< Its transfers are prepared.
 };
 
 /// This process's part of a variable.
 struct StoredVariable {
-  std::string name;
-  DType dtype;
+  io::TensorInfo info;
+  std::map<Box, bool> boxes;  ///< Those that aren't empty, and whether this rank saves each.
   std::shared_ptr<Compiled> initializer;  ///< Null once it has run.
   std::map<Box, Array> shards;
 };
+
+/// A new C-ordered array. A MemoryError names the purpose.
+Array allocate_array(DType dtype, const Extents& shape, std::string_view purpose);
 
 /// Compiling reads the graph and never the variables' values; calling does the opposite. So each
 /// has its own lock, and a call needs nothing from the thread that builds the graph.
@@ -39,18 +45,24 @@ class Session {
 
   const Graph& graph() const { return graph_; }
   const Topology& topology() const { return topology_; }
+  Communicator& communicator() const { return *communicator_; }
 
   std::shared_ptr<Compiled> compile(const Request& request);
   std::vector<Array> call(Compiled& compiled, const Feeds& feeds);
 
  private:
+  friend class VariableSet;
+
   std::shared_ptr<Compiled> build(const Request& request, std::optional<int> initialized);
   const std::shared_ptr<StoredVariable>& variable(int index);
 
   std::vector<Array> execute(Compiled& compiled, const Feeds& feeds, StoredVariable* initialized);
+  void initialize(StoredVariable& variable);
   void* arena_for(const Compiled& compiled);
 
   Graph graph_;
+  std::shared_ptr<Communicator> communicator_;
+  std::shared_ptr<Communicator> callers_;  // Those that compute together: see the constructor.
   Topology topology_;
   const Backend& backend_;
 
@@ -58,7 +70,7 @@ class Session {
   std::map<int, std::shared_ptr<StoredVariable>> variables_;
   std::list<std::pair<Request, std::shared_ptr<Compiled>>> recent_;
 
-  std::mutex call_mutex_;
+  Turns call_mutex_;
   Block arena_;  // One for all the programs, since they take turns.
   Index arena_bytes_ = 0;
   std::uint64_t seed_;

@@ -57,17 +57,29 @@ std::vector<Exchange::Piece> Exchange::pieces_for(int position) const {
   return pieces;
 }
 
-Index Exchange::elements_received(int position) const {
+bool Exchange::may_take(int position, int source) const {
+  Extents nearest = nearest_source(position);
+  const Extents coordinates = have_.grid->coordinates(source);
+  for (const int axis : moving_) nearest[axis] = coordinates[axis];
+  return nearest == coordinates;
+}
+
+Index Exchange::bytes_received(int position, Index have_width, Index need_width) const {
   if (collective() == Collective::AllReduce) {
-    const Index group = have_.grid->count(moving_);
-    return 2 * (group - 1) * divide_up(volume(need_.box(need_.grid->coordinates(position))), group);
+    const Grid& grid = *have_.grid;
+    const Extents coordinates = grid.coordinates(position);
+    const Index count = volume(intersect(need_.box(coordinates), have_.box(coordinates)));
+    const Index group = grid.count(moving_);
+    if (group == 2) return count * have_width;  // A pair swaps its terms.
+    const Index own = Split{count, moving_}.part(grid, coordinates).size();
+    return (group - 1) * own * have_width + (count - own) * need_width;
   }
   Index count = 0;
   for (const auto& [source, box] : pieces_for(position)) {
     if (have_.grid->processors()[source] != need_.grid->processors()[position])
       count += volume(box);
   }
-  return count;
+  return count * have_width;
 }
 
 }  // namespace einloom

@@ -39,9 +39,14 @@ class Exchange {
   /// What a position of need's grid takes from whom, in an order that is the same for all.
   std::vector<Piece> pieces_for(int position) const;
 
+  /// Whether pieces_for(position) looks at `source`, a position of have's grid.
+  bool may_take(int position, int source) const;
+
   /// How many elements a position of need's grid receives from other processors. An all-reduce
   /// counts as a reduce-scatter and an all-gather.
-  Index elements_received(int position) const;
+  Index elements_received(int position) const { return bytes_received(position, 1, 1); }
+  /// The same in bytes. What an all-reduce has combined travels as need's type.
+  Index bytes_received(int position, Index have_width, Index need_width) const;
 
  private:
   Extents nearest_source(int position) const;

@@ -68,9 +68,12 @@ class Planner {
 
   Plan run(const Request& request) && {
     for (const ValueId output : request.outputs) values_[output].is_only_stored = false;
+    local_ = request.local;
     plan_nodes(request.roots());
     for (const ValueId output : request.outputs) {
-      plan_.outputs.push_back(obtain(output, everywhere(output), {}));
+      const Placement need =
+          local_.contains(output) ? place_value(graph_, topology_, output) : everywhere(output);
+      plan_.outputs.push_back(obtain(output, need, {}));
     }
     for (const auto [variable, value] : request.updates) {
       expect_legal(graph_.variables[variable].value);
@@ -263,7 +266,7 @@ class Planner {
     }
     // A field stays split from one transform to the next, whatever its new dimensions are called.
     const bool is_fft = dynamic_cast<const prim::Fft*>(primitive) != nullptr;
-    if (!is_free) {
+    if (!is_free || local_.contains(node.results[0])) {
       return split_factors(grid, node.signature.factors,
                            is_fft ? &home_of(node.operands[0]).placement : nullptr);
     }
@@ -344,6 +347,7 @@ class Planner {
   const GraphData& graph_;
   const Topology& topology_;
   std::unordered_map<ValueId, ValueState> values_;
+  std::set<ValueId> local_;
   Plan plan_;
 };
 
@@ -361,6 +365,10 @@ Plan make_plan(const GraphData& graph, const Topology& topology, const Request& 
 
 const Grid& grid_of(const GraphData& graph, const Topology& topology, ValueId value) {
   return topology.grid_of(graph.meshes[graph.values[value].mesh]);
+}
+
+Placement place_value(const GraphData& graph, const Topology& topology, ValueId value) {
+  return place_by_rules(grid_of(graph, topology, value), graph.values[value].shape);
 }
 
 Placement place_variable(const GraphData& graph, const Topology& topology, int variable) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <variant>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct Request {
   };
   std::vector<ValueId> outputs;
   std::vector<Assignment> updates;
+  /// Placeholders and outputs of which each rank has just its part, by the layout rules.
+  std::set<ValueId> local;
 
   /// The outputs, then the updates' values.
   std::vector<ValueId> roots() const;
@@ -62,7 +65,7 @@ struct Plan {
   std::vector<Holding> holdings;
   std::vector<int> parameters;  ///< Of a loop's body.
   std::vector<Step> steps;
-  std::vector<int> outputs;  ///< Of a whole program: whole, on every processor.
+  std::vector<int> outputs;  ///< Of a whole program: whole, on every processor, unless local.
   std::vector<int> updates;  ///< Each covers its variable's placement.
 };
 
@@ -71,6 +74,9 @@ struct Plan {
 Plan make_plan(const GraphData& graph, const Topology& topology, const Request& request);
 
 const Grid& grid_of(const GraphData& graph, const Topology& topology, ValueId value);
+
+/// Where the layout rules put a value.
+Placement place_value(const GraphData& graph, const Topology& topology, ValueId value);
 
 /// Where a variable is stored.
 Placement place_variable(const GraphData& graph, const Topology& topology, int variable);

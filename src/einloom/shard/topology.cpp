@@ -9,8 +9,8 @@
 namespace einloom {
 namespace {
 
-Grid row_of_all(const Grid& shared, const std::map<std::string, Grid>& grids) {
-  int last = std::ranges::max(shared.processors());
+Grid row_of_all(const Grid& shared, const std::map<std::string, Grid>& grids, int rank_count) {
+  int last = std::max(rank_count - 1, std::ranges::max(shared.processors()));
   for (const auto& [name, grid] : grids) last = std::max(last, std::ranges::max(grid.processors()));
   return Grid({.mesh_shape = {{"processors", last + 1}}});
 }
@@ -88,7 +88,7 @@ Topology::Topology(MeshOptions shared, const std::map<std::string, MeshOptions>&
                    int rank_count)
     : shared_(std::move(shared)),
       grids_(meshes.begin(), meshes.end()),
-      world_(row_of_all(shared_, grids_)),
+      world_(row_of_all(shared_, grids_, rank_count)),
       rank_(rank),
       rank_count_(rank_count) {}
 
@@ -99,6 +99,13 @@ const Grid& Topology::grid_of(const std::string& mesh) const {
 
 Interval Topology::processors_of(int rank) const {
   return split_interval({0, world_.size()}, rank_count_, rank);
+}
+
+int Topology::rank_of(int processor) const {
+  const int share = world_.size() / rank_count_;
+  const int larger_ranks = world_.size() % rank_count_;
+  if (processor < larger_ranks * (share + 1)) return processor / (share + 1);
+  return (processor - larger_ranks) / share;
 }
 
 }  // namespace einloom

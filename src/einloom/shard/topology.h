@@ -59,11 +59,12 @@ class Topology {
 
   const Grid& grid_of(const std::string& mesh) const;
   const Grid& shared_grid() const { return shared_; }
-  /// All the processors in a row.
+  /// All the processors in a row. A rank that would have none has one that is in no mesh.
   const Grid& world() const { return world_; }
   int rank() const { return rank_; }
   int rank_count() const { return rank_count_; }
   Interval processors_of(int rank) const;
+  int rank_of(int processor) const;
   Interval local_processors() const { return processors_of(rank_); }
 
  private:

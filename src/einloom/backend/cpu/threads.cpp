@@ -24,6 +24,7 @@
 
 #include "einloom/backend/cpu/placement.h"
 #include "einloom/base/fail.h"
+#include "einloom/base/interrupt.h"
 #include "einloom/base/memory.h"
 #include "einloom/base/system_limits.h"
 
@@ -154,7 +155,9 @@ void parallel_for(Index count, FunctionRef<void(Index)> task) {
   for (int share = 0; share < shares; ++share) {
     team.cursors[share].next.store(start_of(share), std::memory_order_relaxed);
   }
+  InterruptScope* const interrupts = InterruptScope::current();
   const auto work = [&](int own) {
+    const InterruptScope::Helper helper(interrupts);
     if (slot.team == nullptr) enlist_worker();
     const TaskScope scope;
     if (count == shares) return task(own);

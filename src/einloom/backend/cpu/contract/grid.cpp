@@ -6,6 +6,8 @@
 
 #include "einloom/backend/cpu/contract/box.h"
 #include "einloom/backend/cpu/threads.h"
+#include "einloom/base/chore.h"
+#include "einloom/base/interrupt.h"
 #include "einloom/base/memory.h"
 
 namespace einloom::cpu::contract {
@@ -168,6 +170,8 @@ class Grid final : public Stage {
   void run_units(Addresses at, Index begin, Index end, std::uint64_t run) const {
     const std::array<const std::byte*, 3> starts{at.lhs, at.rhs, at.out};
     for (Cursor here = start_of(begin); here.unit < end;) {
+      check_interrupt();
+      Chore::attend();
       const Cursor next = after(here);
       Work work{{at.lhs + here.place.offset[kLhs], at.rhs + here.place.offset[kRhs],
                  at.out + here.place.offset[kOut]},

@@ -62,7 +62,8 @@ Flight::Flight(ProgramBuilder& builder, Transfer transfer, const Flat& sent, con
                    {sent.access()},
                    {received.access()},
                    builder.node} {
-  builder.program.instructions.push_back(instruction_);
+  // As an output it gets room even if nothing is sent. Open MPI takes equal addresses for in-place.
+  builder.program.instructions.emplace_back(instruction_).outputs.push_back(sent.access());
 }
 
 void Flight::wait(ProgramBuilder& builder) const {

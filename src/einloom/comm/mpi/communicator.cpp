@@ -21,7 +21,9 @@ constexpr int kTag = 0;
 // A rank spins while a partner with a core of its own would answer, and then naps, so that those
 // that share its core can run. Yielding instead would cost a whole time slice on a busy host.
 constexpr auto kSpinTime = 100us;
-constexpr auto kNap = 10us;
+// A nap is a small part of the wait so far, so it adds little to it.
+constexpr int kNapsPerWait = 32;
+constexpr std::chrono::steady_clock::duration kLongestNap = 1ms;
 // MPI moves a long message bit by bit, inside its calls. A test that takes this long was doing so.
 constexpr auto kBusyTest = 3us;
 
@@ -44,12 +46,16 @@ bool are_complete(std::vector<MPI_Request>& requests) {
 
 void complete(std::vector<MPI_Request>& requests, Communicator::Idle idle) {
   using Clock = std::chrono::steady_clock;
+  bool napped = false;
   for (auto before = Clock::now(), last_busy = before; !are_complete(requests);
        before = Clock::now()) {
     const auto after = Clock::now();
-    if (after - before > kBusyTest) last_busy = after;
+    // Any test is slower just after a nap, when the caches are cold.
+    if (after - before > (napped ? 3 : 1) * kBusyTest) last_busy = after;
     idle();
-    if (after - last_busy > kSpinTime) std::this_thread::sleep_for(kNap);
+    napped = after - last_busy > kSpinTime;
+    if (!napped) continue;
+    std::this_thread::sleep_for(std::min((after - last_busy) / kNapsPerWait, kLongestNap));
   }
 }
 

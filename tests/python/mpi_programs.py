@@ -185,6 +185,7 @@ def failed_calls_change_nothing():
     with pytest.raises(KeyError if el.rank() == 1 else RuntimeError, match="from the callback"):
         step(x=-np.ones(6), limit=2**62)
     if el.rank() == 1:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         step(x=np.ones(6), limit=2**62)

@@ -14,12 +14,15 @@ import einloom as el
 
 @contextmanager
 def ctrl_c_soon():
+    # A background job starts with the signal ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT])
     timer.start()
     try:
         yield
     finally:
         timer.cancel()
+        signal.signal(signal.SIGINT, handler)
 
 
 def endless_loop(x):

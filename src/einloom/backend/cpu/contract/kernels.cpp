@@ -14,6 +14,9 @@ namespace {
 
 // The kernels here load two vectors for each product, so four sums hide an addition's latency.
 constexpr int kSums = 4;
+constexpr Index kShortRowBytes = 256;
+// About what arrives from memory during one miss.
+constexpr Index kPrefetchBytes = 3072;
 
 HWY_INLINE Addresses operator+(Addresses at, const Offsets& offset) {
   return {at.lhs + offset[kLhs], at.rhs + offset[kRhs], at.out + offset[kOut]};
@@ -72,6 +75,10 @@ HWY_INLINE void dot_rows(const Tables& tables, const Work& work, const Offsets* 
   EINLOOM_UNROLL for (auto& sum : sums) sum = Ops::start(nullptr);
   EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
     at[r] = work.at + rows[r];
+    // Rows of a few vectors end before the hardware's prefetcher gets ahead of them.
+    if (end <= kShortRowBytes) {
+      for (Index i = 0; i <= end; i += kBytes) __builtin_prefetch(at[r].lhs + kPrefetchBytes + i);
+    }
     if constexpr (!kRhsHasLanes) constants[r] = Ops::repeat(at[r].rhs);
   }
 

@@ -33,7 +33,9 @@ or their sequence ids differ, or the key's position minus the query's is outside
 of bounds that are both included. Positions default to i + `query_offset` and j.
 
 For talking heads, `logits_mixing` and `weights_mixing` each take a matrix, or a list of them to add
-up, which maps the heads in `logits_summed_dims` or `weights_summed_dims` to new ones.)";
+up, which maps the heads in `logits_summed_dims` or `weights_summed_dims` to new ones.
+
+With `fused=False` it is a composition of ordinary operations, which stores all the logits.)";
 
 }  // namespace
 
@@ -50,7 +52,7 @@ void bind_attention(nb::module_& module) {
              const OptionalTensor& query_position, const OptionalTensor& memory_position,
              double dropout_rate, const Dims& dropout_broadcast_dims, const Matrices& logits_mixing,
              const Dims& logits_summed_dims, const Matrices& weights_mixing,
-             const Dims& weights_summed_dims, const OptionalName& name) {
+             const Dims& weights_summed_dims, bool fused, const OptionalName& name) {
             layers::AttentionOptions options{
                 .length_dim = length_dim,
                 .memory_length_dim = memory_length_dim,
@@ -66,7 +68,8 @@ void bind_attention(nb::module_& module) {
                 .dropout_rate = dropout_rate,
                 .dropout_broadcast_dims = dropout_broadcast_dims.value_or(DimensionRefs()),
                 .logits_mixing = to_mixing(logits_mixing, logits_summed_dims),
-                .weights_mixing = to_mixing(weights_mixing, weights_summed_dims)};
+                .weights_mixing = to_mixing(weights_mixing, weights_summed_dims),
+                .fused = fused};
             if (window) options.window = {window->first, window->second};
             return with_name(layers::attention(q, k, v, options), name);
           },
@@ -77,7 +80,7 @@ void bind_attention(nb::module_& module) {
           "query_position"_a = nb::none(), "memory_position"_a = nb::none(), "dropout_rate"_a = 0.0,
           "dropout_broadcast_dims"_a = nb::none(), "logits_mixing"_a = nb::none(),
           "logits_summed_dims"_a = nb::none(), "weights_mixing"_a = nb::none(),
-          "weights_summed_dims"_a = nb::none(), name_argument(), kDoc);
+          "weights_summed_dims"_a = nb::none(), "fused"_a = true, name_argument(), kDoc);
 }
 
 }  // namespace einloom::python

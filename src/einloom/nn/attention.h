@@ -53,6 +53,10 @@ struct AttentionOptions {
 
   HeadMixing logits_mixing;
   HeadMixing weights_mixing;
+
+  /// Whether to use the kernel that stores no length × length tensor, where it applies. It doesn't
+  /// in float64, for fewer than 8 queries, or for dynamic projections.
+  bool fused = true;
 };
 
 /// softmax(scale · q·k + bias) · v over the keys that each query sees; zeros if it sees none.

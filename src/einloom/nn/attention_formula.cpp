@@ -111,6 +111,11 @@ Tensor mix(const Tensor& x, const std::vector<Tensor>& matrices, const Shape& sh
   return add_n(terms);
 }
 
+Tensor dropout_keeps(const AttentionFormula& formula, const Tensor& key) {
+  const Tensor draw = cast(prim::iota(key.mesh(), formula.dropout_shape), DType::UInt64);
+  return prim::map(ScalarFunction::Uniform, {key, draw}, DType::Float32) >= formula.dropout_rate;
+}
+
 Tensor attention_weights(const AttentionFormula& formula) {
   const InternalScope scope(formula.q.graph());
   const DType wide = accumulator_type(formula.q.dtype());
@@ -141,14 +146,11 @@ AttentionFormula make_formula(const Tensor& q, const Tensor& k, const Tensor& v,
   expect_float("the keys", k);
   expect_float("the values", v);
   const DType dtype = prim::common_type({q, k, v});
-  AttentionFormula formula{.q = cast(q, dtype),
-                           .k = cast(k, dtype),
-                           .v = cast(v, dtype),
-                           .scale = options.scale,
-                           .bias = options.bias,
-                           .logits_mixing = options.logits_mixing.matrices,
-                           .weights_mixing = options.weights_mixing.matrices,
-                           .dropout_rate = options.dropout_rate};
+  AttentionFormula formula({.scale = options.scale, .dropout_rate = options.dropout_rate},
+                           cast(q, dtype), cast(k, dtype), cast(v, dtype));
+  formula.bias = options.bias;
+  formula.logits_mixing = options.logits_mixing.matrices;
+  formula.weights_mixing = options.weights_mixing.matrices;
   if (!std::isfinite(options.scale)) fail("attention: the scale is {}", options.scale);
 
   formula.memory_length = dimension_of("the keys", k, options.memory_length_dim);
@@ -183,11 +185,6 @@ AttentionFormula make_formula(const Tensor& q, const Tensor& k, const Tensor& v,
     formula.dropout_key = next_random_key(q.mesh());
   }
   return formula;
-}
-
-Tensor dropout_keeps(const AttentionFormula& formula, const Tensor& key) {
-  const Tensor draw = cast(prim::iota(key.mesh(), formula.dropout_shape), DType::UInt64);
-  return prim::map(ScalarFunction::Uniform, {key, draw}, DType::Float32) >= formula.dropout_rate;
 }
 
 Tensor compose(const AttentionFormula& formula) {

@@ -14,20 +14,13 @@ struct AttentionBand {
   Index high;
 };
 
-struct AttentionFormula {
-  Tensor q;
-  Tensor k;
-  Tensor v;
+/// The part that holds no tensor, so that a primitive may keep it.
+struct AttentionForm {
   std::optional<Dimension> length;
   Dimension memory_length;
   Dimension key;
   double scale = 1;
-  std::optional<Tensor> bias;
-  std::vector<AttentionBand> bands;
-  std::vector<Tensor> logits_mixing;
-  std::vector<Tensor> weights_mixing;
   double dropout_rate = 0;
-  std::optional<Tensor> dropout_key;
   Shape dropout_shape;  ///< There is one draw for each of its elements, numbered in C order.
 
   Shape products;  ///< Before the first mixing.
@@ -36,12 +29,23 @@ struct AttentionFormula {
   Shape result;
 };
 
+struct AttentionFormula : AttentionForm {
+  AttentionFormula(AttentionForm form, Tensor q, Tensor k, Tensor v)
+      : AttentionForm(std::move(form)), q(std::move(q)), k(std::move(k)), v(std::move(v)) {}
+
+  Tensor q;
+  Tensor k;
+  Tensor v;
+  std::optional<Tensor> bias;
+  std::vector<AttentionBand> bands;
+  std::vector<Tensor> logits_mixing;
+  std::vector<Tensor> weights_mixing;
+  std::optional<Tensor> dropout_key;
+};
+
 /// Throws for arguments that don't fit together. It draws the dropout's key.
 AttentionFormula make_formula(const Tensor& q, const Tensor& k, const Tensor& v,
                               const AttentionOptions& options);
-
-/// Whether each of the dropout's draws keeps its weights.
-Tensor dropout_keeps(const AttentionFormula& formula, const Tensor& key);
 
 /// It stores every logit, but has gradients of any order, on every back end.
 Tensor compose(const AttentionFormula& formula);

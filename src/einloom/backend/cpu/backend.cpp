@@ -1,5 +1,7 @@
 #include "einloom/backend/cpu/backend.h"
 
+#include "einloom/backend/cpu/attention.h"
+#include "einloom/prim/attention.h"
 #include "einloom/backend/cpu/contraction.h"
 #include "einloom/backend/cpu/fft.h"
 #include "einloom/backend/cpu/fused.h"
@@ -38,6 +40,7 @@ class CpuBackend final : public HostBackend {
 
   HostKernel kernel_for(const BoundCall& bound) const override {
     if (bound.as<prim::Fft>() != nullptr) return fft_kernel(bound);
+    if (bound.as<prim::Attention>() != nullptr) return attention_kernel(bound);
     if (bound.as<prim::Contract>() != nullptr) return contract_kernel(bound);
     if (bound.as<prim::Gather>() != nullptr) return gather_kernel(bound);
     if (bound.as<prim::Scatter>() != nullptr) return scatter_kernel(bound);

@@ -1,5 +1,7 @@
 #include "einloom/backend/reference/backend.h"
 
+#include "einloom/backend/reference/attention.h"
+#include "einloom/prim/attention.h"
 #include <map>
 
 #include "einloom/backend/reference/elements.h"
@@ -62,6 +64,7 @@ class ReferenceBackend final : public HostBackend {
   }
 
   HostKernel kernel_for(const BoundCall& bound) const override {
+    if (bound.as<prim::Attention>() != nullptr) return attention_kernel(bound);
     if (bound.as<prim::Cumulate>() != nullptr) return cumulate_kernel(bound);
     if (bound.as<prim::TopK>() != nullptr || bound.as<prim::MergeTopK>() != nullptr) {
       return top_k_kernel(bound);

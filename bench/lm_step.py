@@ -132,7 +132,9 @@ def jax_step(c, inputs, targets):
 
     def forward(weights, x, y):
         w = {k: w.astype(c.dtype) for k, w in weights.items()}
-        log_p = jax.nn.log_softmax(peer_logits(c, w, x, norm, attend, jax.nn.relu).astype("float32"))
+        log_p = jax.nn.log_softmax(
+            peer_logits(c, w, x, norm, attend, jax.nn.relu).astype("float32")
+        )
         return -jnp.take_along_axis(log_p, y[..., None], -1).mean()
 
     def update(state, x, y):

@@ -24,7 +24,11 @@ CASES = {
     "offsets": {"causal": True, "query_offset": "batch"},
     "packed": IDS | {"causal": True},
     "window": {"window": (-3, 5)},
-    "positions": {"window": (-1, 0), "query_position": "length", "memory_position": "memory_length"},
+    "positions": {
+        "window": (-1, 0),
+        "query_position": "length",
+        "memory_position": "memory_length",
+    },
     "grouped": {"q": "group d_k batch heads length", "v": "d_v memory_length batch"},
     "one_channel_name": {"v": "batch memory_length heads d_k", "causal": True},
     "bias": {"bias": "heads length memory_length", "causal": True},

@@ -225,7 +225,8 @@ Tensor fuse(const AttentionFormula& formula, const Roles& roles) {
     const Shape shape = formula.logits - (roles.batch - formula.bias->shape());
     spec.bias = append(prim::broadcast(cast(*formula.bias, DType::Float32), shape));
   }
-  for (const Tensor& m : formula.logits_mixing) spec.logits_mixing = append(cast(m, DType::Float32));
+  for (const Tensor& m : formula.logits_mixing)
+    spec.logits_mixing = append(cast(m, DType::Float32));
   for (const Tensor& m : formula.weights_mixing) {
     spec.weights_mixing = append(cast(m, DType::Float32));
   }

@@ -36,7 +36,9 @@ struct Stack {
       : heads(heads), head((rows + 1) * padded(columns, kWidth)), row(padded(columns, kWidth)) {
     block = allocate(byte_count(DType::Float32, Extents{heads + spare_heads, head}), "attention");
   }
-  Matrix operator[](Index h) const { return {reinterpret_cast<float*>(block.get()) + h * head, row}; }
+  Matrix operator[](Index h) const {
+    return {reinterpret_cast<float*>(block.get()) + h * head, row};
+  }
   Matrix by_head() const { return {(*this)[0].data, head}; }
   const Stack& clear() const {
     std::fill_n((*this)[0].data, heads * head, 0.0F);
@@ -50,10 +52,10 @@ struct Side {
   Index AttentionArray::* channel;
   Index count;  // Of heads.
   Index size;
-  Stack memory;           // The keys or values.
+  Stack memory;  // The keys or values.
   Stack memory_gradient;
-  Stack block;            // The block's queries, or the gradient of its results.
-  Stack scratch;          // One head of that, transposed; or of what the block gives.
+  Stack block;    // The block's queries, or the gradient of its results.
+  Stack scratch;  // One head of that, transposed; or of what the block gives.
 };
 
 struct Mixing {
@@ -128,8 +130,13 @@ class Worker {
   std::optional<Mixing> make_mixing(std::optional<int> operand, Heads from, Heads to) const {
     if (!operand) return {};
     const Stack matrix(1, padded(count_of(from), kRows), count_of(to));
-    return Mixing{*operand,     from,           to, count_of(from),
-                  count_of(to), matrix.clear(), Stack(1, count_of(from), count_of(to))};
+    return Mixing{*operand,
+                  from,
+                  to,
+                  count_of(from),
+                  count_of(to),
+                  matrix.clear(),
+                  Stack(1, count_of(from), count_of(to))};
   }
 
   // One head of an array, from the block's first query on if it has queries.
@@ -405,7 +412,8 @@ static void run(const AttentionCall& call, Pointers in, Pointers out) {
 }  // namespace attention
 
 HostKernel attention_kernel(const BoundCall& bound) {
-  return [call = AttentionCall(bound)](Pointers in, Pointers out) { attention::run(call, in, out); };
+  return
+      [call = AttentionCall(bound)](Pointers in, Pointers out) { attention::run(call, in, out); };
 }
 
 }  // namespace einloom::cpu

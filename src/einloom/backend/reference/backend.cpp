@@ -1,8 +1,8 @@
 #include "einloom/backend/reference/backend.h"
 
+#include <map>
 #include "einloom/backend/reference/attention.h"
 #include "einloom/prim/attention.h"
-#include <map>
 
 #include "einloom/backend/reference/elements.h"
 #include "einloom/backend/reference/fft.h"

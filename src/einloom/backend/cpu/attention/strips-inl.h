@@ -162,7 +162,7 @@ HWY_INLINE void hide_outside(float* row, std::int32_t value, const std::int32_t*
   const hn::RebindToSigned<Tag> d;
   const auto values = hn::Set(d, value);
   for (Index i = 0; i < kWidth; i += kLanes) {
-    const auto outside = hn::Or(values < hn::LoadU(d, low + i), values > hn::LoadU(d, high + i));
+    const auto outside = hn::Or(values<hn::LoadU(d, low + i), values> hn::LoadU(d, high + i));
     store(hn::IfThenElse(hn::RebindMask(Tag(), outside), repeat(kHidden), load(row + i)), row + i);
   }
 }
@@ -200,7 +200,8 @@ HWY_NOINLINE void copy_scaled(const From* HWY_RESTRICT from, Index from_row, Ind
 
 template <class Visitor>
 HWY_INLINE void visit_elements(const Region& region, Visitor visit) {
-  if (region.dtype == DType::Float32) return visit(static_cast<float*>(region.data) + region.offset);
+  if (region.dtype == DType::Float32)
+    return visit(static_cast<float*>(region.data) + region.offset);
   if (region.dtype == DType::Float16) {
     return visit(static_cast<Float16*>(region.data) + region.offset);
   }

@@ -43,7 +43,8 @@ void Visibility::select_batch(Index batch) {
     const int operand = call_.spec.bands[n].query + 1;
     const std::int32_t* const values = start_of(operand);
     Band& band = bands[n];
-    for (Index j = 0; j < call_.keys; ++j) band.memory[j] = values[j * call_.inputs[operand].memory];
+    for (Index j = 0; j < call_.keys; ++j)
+      band.memory[j] = values[j * call_.inputs[operand].memory];
     summarize(band.memory, tile_keys_, band.tiles);
     summarize(band.memory, tile_keys_ * kGroupTiles, band.groups);
   }
@@ -88,7 +89,8 @@ void Visibility::select_queries(Index first) {
       }
       if (!is_seen) continue;
       if (!is_whole) partial_tiles.push_back({key, rows, tile_keys_});
-      if (runs.empty() || runs.back().key + runs.back().count != key) runs.push_back({key, rows, 0});
+      if (runs.empty() || runs.back().key + runs.back().count != key)
+        runs.push_back({key, rows, 0});
       runs.back().count += tile_keys_;
       rows += tile_keys_;
     }

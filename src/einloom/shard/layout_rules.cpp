@@ -8,6 +8,10 @@ namespace einloom {
 
 LayoutRules::LayoutRules(const std::string& text) {
   for (const auto& [dimension, second] : split_pairs(text)) {
+    if (dimension == "auto" && !second) {
+      is_auto_ = true;
+      continue;
+    }
     const std::string mesh_dimension = second.value_or("");
     if (dimension.empty() || mesh_dimension.empty() ||
         mesh_dimension.find(':') != std::string::npos) {
@@ -78,7 +82,7 @@ void LayoutRules::Clash::refuse(std::string_view operation, std::string_view ten
 }
 
 std::string to_string(const LayoutRules& layout) {
-  std::string text;
+  std::string text = layout.is_auto() ? "auto" : "";
   for (const auto& [name, mesh_dimension] : layout.rules()) {
     text += fmt::format("{}{}:{}", text.empty() ? "" : ",", name, mesh_dimension);
   }

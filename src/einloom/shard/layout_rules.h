@@ -22,11 +22,15 @@ class LayoutRules {
 
   LayoutRules() = default;
   LayoutRules(const std::vector<Rule>& rules) : rules_(rules.begin(), rules.end()) {}
-  /// From "batch:rows,hidden:cols"; ";" also separates rules.
+  /// From "batch:rows,hidden:cols"; ";" also separates rules. The entry "auto" leaves the
+  /// dimensions that no rule names to the layout search.
   LayoutRules(const char* text) : LayoutRules(std::string(text)) {}
   LayoutRules(const std::string& text);
 
   const std::set<Rule>& rules() const { return rules_; }
+  bool is_auto() const { return is_auto_; }
+  /// The rules without "auto".
+  LayoutRules pinned() const { return std::vector(rules_.begin(), rules_.end()); }
 
   MeshAxes tensor_dimension_to_mesh_axes(const DimensionRef& dimension,
                                          const Shape& mesh_shape) const;
@@ -52,6 +56,7 @@ class LayoutRules {
 
  private:
   std::set<Rule> rules_;
+  bool is_auto_ = false;
 };
 
 /// "batch:rows,hidden:cols".

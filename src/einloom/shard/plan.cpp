@@ -1,17 +1,18 @@
 #include "einloom/shard/plan.h"
 
 #include <algorithm>
-#include <ranges>
+#include <array>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "einloom/base/fail.h"
 #include "einloom/prim/alias.h"
 #include "einloom/prim/fft.h"
 #include "einloom/prim/input.h"
 #include "einloom/prim/loop.h"
-#include "einloom/prim/map.h"
 #include "einloom/prim/split.h"
 #include "einloom/prim/view.h"
+#include "einloom/shard/usage.h"
 
 namespace einloom {
 namespace {
@@ -62,14 +63,20 @@ std::vector<Split> split_factors(const Grid& grid, const std::vector<Factor>& fa
   return splits;
 }
 
+bool is_view(const Primitive& primitive) {
+  return dynamic_cast<const prim::View*>(&primitive) != nullptr ||
+         dynamic_cast<const prim::SplitAxis*>(&primitive) != nullptr;
+}
+
 class Planner {
  public:
-  Planner(const GraphData& graph, const Topology& topology) : graph_(graph), topology_(topology) {}
+  Planner(const GraphData& graph, const Topology& topology, const Usage& usage,
+          const std::vector<int>* excerpt)
+      : graph_(graph), topology_(topology), usage_(usage), excerpt_(excerpt) {}
 
   Plan run(const Request& request) && {
-    for (const ValueId output : request.outputs) values_[output].is_only_stored = false;
     local_ = request.local;
-    plan_nodes(request.roots());
+    plan_nodes();
     for (const ValueId output : request.outputs) {
       const Placement need =
           local_.contains(output) ? place_value(graph_, topology_, output) : everywhere(output);
@@ -83,49 +90,28 @@ class Planner {
   }
 
  private:
-  struct ValueState {
-    int uses = 0;
-    std::vector<int> holdings;   // The first has every element, and the others are made from it.
-    bool is_only_stored = true;  // Only elementwise steps towards updates use it.
-  };
   using Placed = std::vector<std::pair<ValueId, Placement>>;
 
   Plan run_body(const Placed& parameters, const Placed& targets, int loop) && {
     for (const auto& [value, placement] : parameters) {
       plan_.parameters.push_back(hold(value, graph_.values[value].dtype, placement));
-      values_[value].holdings = {plan_.parameters.back()};
+      holdings_[value] = {plan_.parameters.back()};
     }
-    std::vector<ValueId> roots;
-    for (const auto& [value, placement] : targets) {
-      roots.push_back(value);
-      values_[value].is_only_stored = false;
-    }
-    plan_nodes(roots);
+    plan_nodes();
     for (const auto& [value, need] : targets) plan_.outputs.push_back(obtain(value, need, loop));
     return std::move(plan_);
   }
 
-  void plan_nodes(const std::vector<ValueId>& roots) {
-    const std::vector<int> nodes =
-        graph_.live_nodes(roots, [&](ValueId value) { return !values_[value].holdings.empty(); });
-    for (const ValueId root : roots) ++values_[root].uses;
-    for (const int index : nodes | std::views::reverse) {
-      const Node& node = graph_.nodes[index];
-      const bool is_update = is_part_of_update(node);
-      for (const ValueId operand : node.operands) {
-        ValueState& state = values_[operand];
-        ++state.uses;
-        state.is_only_stored &= is_update && shape_of(operand) == shape_of(node.results[0]);
-      }
-    }
-    for (const int index : nodes) {
+  void plan_nodes() {
+    for (const int index : excerpt_ != nullptr ? *excerpt_ : usage_.nodes) {
+      if (excerpt_ != nullptr && !std::ranges::binary_search(usage_.nodes, index)) continue;
       const Node& node = graph_.nodes[index];
       const Primitive* primitive = node.primitive.get();
       if (const auto* loop = dynamic_cast<const prim::Loop*>(primitive)) {
         plan_loop(index, *loop);
       } else if (dynamic_cast<const prim::Alias*>(primitive) != nullptr) {
         for (std::size_t i = 0; i < node.results.size(); ++i) {
-          values_[node.results[i]].holdings = {obtain_home(node.operands[i], index)};
+          holdings_[node.results[i]] = {obtain_home(node.operands[i], index)};
         }
       } else if (dynamic_cast<const prim::Parameter*>(primitive) != nullptr) {
         fail("a tensor of shape {} from a loop's body is used outside it. Return it from the body.",
@@ -134,13 +120,6 @@ class Planner {
         plan_node(index);
       }
     }
-  }
-
-  // Such a node is computed where its variable is stored.
-  bool is_part_of_update(const Node& node) {
-    return !grid_of(graph_, topology_, node.results[0]).storage_axes().empty() &&
-           values_[node.results[0]].is_only_stored &&
-           dynamic_cast<const prim::Map*>(node.primitive.get()) != nullptr;
   }
 
   Placement everywhere(ValueId value) const {
@@ -167,7 +146,7 @@ class Planner {
     auto result = node.results.begin();
     const auto add_result = [&](const Placement& placement) {
       repeat.results.push_back(hold(*result, graph_.values[*result].dtype, placement));
-      values_[*result].holdings = {repeat.results.back()};
+      holdings_[*result] = {repeat.results.back()};
     };
     for (std::size_t i = 0; i < body.carried.size(); ++i, ++result) {
       // Every process must see the condition, even one that has no processor of its mesh.
@@ -188,15 +167,15 @@ class Planner {
       parameters.emplace_back(captured, plan_.holdings[repeat.operands.back()].placement);
     }
     for (auto entry = body.stacked.begin(); entry != body.stacked.end(); ++entry, ++result) {
-      if (values_[*result].uses == 0) {
+      if (usage_.of(*result).count == 0) {
         repeat.results.push_back(-1);
         continue;
       }
       targets.emplace_back(*entry, by_rules(*entry));
       add_result(with_steps(by_rules(*entry)));
     }
-    repeat.body =
-        std::make_shared<Plan>(Planner(graph_, topology_).run_body(parameters, targets, index));
+    Planner inner(graph_, topology_, usage_.bodies.at(index), excerpt_);
+    repeat.body = std::make_shared<Plan>(std::move(inner).run_body(parameters, targets, index));
     plan_.steps.emplace_back(std::move(repeat));
   }
 
@@ -205,7 +184,16 @@ class Planner {
   }
 
   const Shape& shape_of(ValueId value) const { return graph_.values[value].shape; }
-  const Plan::Holding& home_of(ValueId value) { return plan_.holdings[values_[value].holdings[0]]; }
+  const Plan::Holding& home_of(ValueId value) { return plan_.holdings[holdings_of(value)[0]]; }
+
+  std::vector<int>& holdings_of(ValueId value) {
+    std::vector<int>& holdings = holdings_[value];
+    if (holdings.empty()) {  // Its producer is outside the excerpt.
+      const Grid& grid = grid_of(graph_, topology_, value);
+      holdings = {hold(value, graph_.values[value].dtype, place_whole(grid, shape_of(value)))};
+    }
+    return holdings;
+  }
 
   int hold(ValueId value, DType dtype, Placement placement) {
     plan_.holdings.push_back({value, dtype, std::move(placement)});
@@ -220,8 +208,9 @@ class Planner {
   }
 
   int obtain(ValueId value, const Placement& need, std::optional<int> user) {
-    auto& [uses, holdings, is_only_stored] = values_[value];
+    std::vector<int>& holdings = holdings_of(value);
     if (const Placement& home = home_of(value).placement; !home.partial.empty()) {
+      const auto [uses, is_only_stored] = usage_.of(value);
       // The only user of a partial value may take just its own part: a reduce-scatter.
       if (uses == 1 && covers(home, need)) return move(holdings[0], need, user);
       const bool scatters =
@@ -238,7 +227,7 @@ class Planner {
   void expect_legal(ValueId id) const {
     const Value& value = graph_.values[id];
     const Grid& grid = grid_of(graph_, topology_, id);
-    if (value.internal || grid.layout().rules().size() < 2) return;
+    if (excerpt_ != nullptr || value.internal || grid.layout().rules().size() < 2) return;
     if (const auto clash = grid.layout().find_clash(value.shape, grid.shape())) {
       clash->refuse(graph_.producer(id).primitive->name(),
                     graph_.name_of(id) + " " + to_string(value.shape));
@@ -252,15 +241,14 @@ class Planner {
     const bool is_variable =
         input != nullptr && std::holds_alternative<prim::StoredVariable>(input->source);
     std::vector<Split> splits;
-    if (is_variable || is_part_of_update(node)) {
+    if (is_variable || usage_.is_part_of_update(graph_, topology_, node)) {
       for (const AxisPlacement& axis : place_in_storage(grid, shape_of(node.results[0])).axes) {
         splits.push_back(axis.splits[0]);
       }
       return splits;
     }
     bool is_free = input != nullptr || dynamic_cast<const prim::Iota*>(primitive) != nullptr;
-    if (dynamic_cast<const prim::View*>(primitive) != nullptr ||
-        dynamic_cast<const prim::SplitAxis*>(primitive) != nullptr) {
+    if (is_view(*primitive)) {
       const Placement& home = home_of(node.operands[0]).placement;
       is_free = home.grid == &grid && home.partial.empty() && home.mesh_axes().empty();
     }
@@ -278,6 +266,7 @@ class Planner {
   bool carries_partials(const Node& node, const std::vector<Split>& factors,
                         const std::vector<Placement>& needs) {
     if (needs.empty()) return false;
+    for (const ValueId operand : node.operands) holdings_of(operand);  // Keeps `first` valid.
     const Placement& first = home_of(node.operands[0]).placement;
     if (first.partial.empty() || !node.primitive->is_linear(first.combiner)) return false;
     for (const Split& split : factors) {
@@ -286,7 +275,7 @@ class Planner {
     for (std::size_t i = 0; i < needs.size(); ++i) {
       const auto& [value, dtype, home] = home_of(node.operands[i]);
       if (home.partial != first.partial || home.combiner != first.combiner ||
-          values_[value].uses != 1 || dtype != graph_.values[value].dtype ||
+          usage_.of(value).count != 1 || dtype != graph_.values[value].dtype ||
           shape_of(value).size() < shape_of(node.results[0]).size() || !covers(home, needs[i])) {
         return false;
       }
@@ -310,8 +299,7 @@ class Planner {
     if (carries_partials(node, compute.factors, needs)) {
       compute.carried = home_of(node.operands[0]).placement.partial;
       combiner = home_of(node.operands[0]).placement.combiner;
-      for (const ValueId value : node.operands)
-        compute.operands.push_back(values_[value].holdings[0]);
+      for (const ValueId value : node.operands) compute.operands.push_back(holdings_[value][0]);
     } else {
       for (std::size_t i = 0; i < needs.size(); ++i) {
         compute.operands.push_back(obtain(node.operands[i], needs[i], index));
@@ -333,20 +321,23 @@ class Planner {
       DType dtype = graph_.values[result].dtype;
       if (!reduced.empty()) dtype = signature.accumulator.value_or(accumulator_type(dtype));
       compute.results.push_back(hold(result, dtype, std::move(placement)));
-      values_[result].holdings = {compute.results.back()};
+      holdings_[result] = {compute.results.back()};
     }
     plan_.steps.emplace_back(std::move(compute));
 
     // An unview's boxes may overlap or leave gaps, so they are no home for its result.
     if (const auto* unview = dynamic_cast<const prim::Unview*>(node.primitive.get())) {
-      int& home = values_[node.results[0]].holdings[0];
+      int& home = holdings_[node.results[0]][0];
       home = move(home, place_by_rules(grid, shape_of(node.results[0])), index, unview->fill);
     }
   }
 
   const GraphData& graph_;
   const Topology& topology_;
-  std::unordered_map<ValueId, ValueState> values_;
+  const Usage& usage_;
+  const std::vector<int>* excerpt_;
+  // A value's first holding has every element, and the others are made from it.
+  std::unordered_map<ValueId, std::vector<int>> holdings_;
   std::set<ValueId> local_;
   Plan plan_;
 };
@@ -360,7 +351,37 @@ std::vector<ValueId> Request::roots() const {
 }
 
 Plan make_plan(const GraphData& graph, const Topology& topology, const Request& request) {
-  return Planner(graph, topology).run(request);
+  return Planner(graph, topology, find_usage(graph, topology, request), nullptr).run(request);
+}
+
+Plan plan_excerpt(const GraphData& graph, const Topology& topology, const Request& request,
+                  const Usage& usage, const std::vector<int>& nodes) {
+  return Planner(graph, topology, usage, &nodes).run(request);
+}
+
+// This lists wherever the Planner looks at an operand's home to decide about a node: an alias, a
+// view that may be free, and a linear node that may carry partial values.
+std::vector<std::pair<int, ValueId>> find_leading_operands(const GraphData& graph,
+                                                           const Usage& usage) {
+  std::vector<std::pair<int, ValueId>> pairs;
+  std::unordered_set<ValueId> may_be_partial;
+  for (const int index : usage.nodes) {
+    const Node& node = graph.nodes[index];
+    const Primitive& primitive = *node.primitive;
+    const bool may_carry =
+        std::ranges::any_of(std::array{Combiner::Sum, Combiner::Max, Combiner::Min},
+                            [&](Combiner combiner) { return primitive.is_linear(combiner); }) &&
+        std::ranges::all_of(node.operands, [&](ValueId value) {
+          return may_be_partial.contains(value) && usage.of(value).count == 1;
+        });
+    if (may_carry || std::ranges::count(node.signature.factors, Role::Reduced, &Factor::role) > 0) {
+      may_be_partial.insert(node.results.begin(), node.results.end());
+    }
+    std::size_t count = may_carry || is_view(primitive) ? node.operands.size() : 0;
+    if (dynamic_cast<const prim::Alias*>(&primitive) != nullptr) count = node.results.size();
+    for (std::size_t i = 0; i < count; ++i) pairs.emplace_back(index, node.operands[i]);
+  }
+  return pairs;
 }
 
 const Grid& grid_of(const GraphData& graph, const Topology& topology, ValueId value) {

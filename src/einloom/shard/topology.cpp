@@ -23,6 +23,7 @@ Grid::Grid(MeshOptions options) : options_(std::move(options)) {
     fail("mesh shape {} has {} processors, but a mesh has from 1 to {}", to_string(shape()), count,
          kMaxProcessors);
   }
+  if (layout().is_auto()) fail(R"(the layout "auto" is for a Runtime's shared mesh only)");
   for (const auto& [dimension, mesh_dimension] : layout().rules()) {
     if (shape().contains(mesh_dimension)) continue;
     fail(

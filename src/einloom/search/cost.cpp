@@ -1,0 +1,128 @@
+#include "einloom/search/cost.h"
+
+#include <algorithm>
+#include <bit>
+#include <ranges>
+
+#include "einloom/prim/input.h"
+#include "einloom/prim/map.h"
+#include "einloom/prim/reduce.h"
+#include "einloom/prim/split.h"
+#include "einloom/prim/view.h"
+#include "einloom/search/nodes.h"
+#include "einloom/shard/exchange.h"
+
+namespace einloom::search {
+namespace {
+
+// A step of a fused loop is one vector instruction between loads and stores, where a matrix product
+// sustains two fused multiply-adds a cycle.
+constexpr double kLoopSlowdown = 8;
+
+bool is_fused(const Node& node) { return is<prim::Map>(node) || is<prim::Reduce>(node); }
+
+bool is_free(const Node& node) {
+  return is<prim::Input>(node) || is<prim::Iota>(node) || is<prim::View>(node) ||
+         is<prim::SplitAxis>(node);
+}
+
+// How many messages follow each other in the usual algorithm for a group of this size.
+int rounds_of(Collective collective, Index group) {
+  const auto doublings = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(group - 1)));
+  if (collective == Collective::Irregular || collective == Collective::BetweenMeshes) return 1;
+  return collective == Collective::AllReduce ? 2 * doublings : doublings;
+}
+
+}  // namespace
+
+void Cost::add(const Cost& other, double times) {
+  flops += times * other.flops;
+  memory_bytes += times * other.memory_bytes;
+  received_bytes += times * other.received_bytes;
+  compute_seconds += times * other.compute_seconds;
+  exchange_seconds += times * other.exchange_seconds;
+}
+
+CostModel::CostModel(const GraphData& graph, const Usage& usage, const Machine& machine)
+    : graph_(graph), machine_(machine), stored_(graph.values.size()) {
+  const std::vector<int> nodes = all_nodes(graph, usage);
+  std::vector<bool> leaves_loop(graph.values.size());
+  for_each_region(graph, usage, [&](const Usage& region, const auto&, const auto&) {
+    for (const ValueId root : region.roots) leaves_loop[root] = true;
+  });
+  for (const int index : nodes | std::views::reverse) {
+    const Node& node = graph.nodes[index];
+    const bool passes = is_fused(node) || (is<prim::View>(node) && !leaves_loop[node.results[0]]);
+    const Index points = element_count(node.signature.extents());
+    for (const ValueId operand : node.operands) {
+      if (!passes || graph.values[operand].shape.size() != points) leaves_loop[operand] = true;
+    }
+  }
+  for (const int index : nodes) {
+    const Node& node = graph.nodes[index];
+    const auto* input = dynamic_cast<const prim::Input*>(node.primitive.get());
+    if (is<prim::Iota>(node) || (input && std::holds_alternative<Scalar>(input->source))) continue;
+    for (const ValueId result : node.results) {
+      if (is<prim::Map>(node) && !leaves_loop[result]) continue;
+      stored_[result] =
+          is<prim::View>(node) ? stored_[node.operands[0]] : graph.values[result].shape.size();
+    }
+  }
+}
+
+Cost CostModel::of(const Plan& plan, const Plan::Compute& compute) const {
+  const Node& node = graph_.nodes[compute.node];
+  if (is_free(node)) return {};
+  const Grid& grid = *plan.holdings[compute.results[0]].placement.grid;
+  // The first processor has the longest part of every factor.
+  const Extents parts = sizes_of(parts_of(compute.factors, grid, grid.coordinates(0)));
+  Cost cost{.flops = static_cast<double>(element_count(parts)) * node.primitive->flops_per_point()};
+  const auto touch = [&](const std::vector<int>& holdings, const std::vector<IndexMap>& maps) {
+    for (std::size_t i = 0; i < holdings.size(); ++i) {
+      double points = 1;
+      for (const IndexExpr& expr : maps[i]) {
+        for (const Term term : expr.terms) points *= static_cast<double>(parts[term.loop]);
+      }
+      const Plan::Holding& holding = plan.holdings[holdings[i]];
+      cost.memory_bytes += std::min(points, static_cast<double>(stored_[holding.value])) *
+                           static_cast<double>(size_of(holding.dtype));
+    }
+  };
+  touch(compute.operands, node.signature.operands);
+  touch(compute.results, node.signature.results);
+  cost.compute_seconds = cost.flops * (is_fused(node) ? kLoopSlowdown : 1) / machine_.flops +
+                         cost.memory_bytes / machine_.memory_bandwidth;
+  return cost;
+}
+
+Cost CostModel::of(const Plan& plan, const Plan::Move& move) const {
+  const Placement& have = plan.holdings[move.from].placement;
+  const Placement& need = plan.holdings[move.to].placement;
+  const Exchange exchange(have, need);
+  const Collective collective = exchange.collective();
+  if (collective == Collective::None) return {};
+
+  // The first processor needs the most and the last has the least, so one of them receives most.
+  Index elements = exchange.elements_received(0);
+  if (collective != Collective::AllReduce) {
+    elements = std::max(elements, exchange.elements_received(need.grid->size() - 1));
+  }
+  std::optional<Link> slowest;
+  for (const int axis : exchange.moving_axes()) {
+    const Link& link = machine_.link_of(have.grid->shape(), axis);
+    slowest = {std::max(link.latency, slowest.value_or(link).latency),
+               std::min(link.bandwidth, slowest.value_or(link).bandwidth)};
+  }
+  const Link link = slowest && have.grid == need.grid ? *slowest : machine_.link;
+
+  const auto width = static_cast<double>(size_of(plan.holdings[move.from].dtype));
+  const auto assembled = static_cast<double>(volume(need.box(need.grid->coordinates(0))));
+  Cost cost{.memory_bytes = 2 * assembled * width,
+            .received_bytes = static_cast<double>(elements) * width};
+  cost.exchange_seconds =
+      rounds_of(collective, have.grid->count(exchange.moving_axes())) * link.latency +
+      cost.received_bytes / link.bandwidth + cost.memory_bytes / machine_.memory_bandwidth;
+  return cost;
+}
+
+}  // namespace einloom::search

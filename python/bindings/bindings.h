@@ -20,6 +20,7 @@ void bind_optimizers(nanobind::module_& module);
 void bind_more_layers(nanobind::module_& module);
 void bind_transformer(nanobind::module_& module);
 void bind_attention(nanobind::module_& module);
+void bind_auto_layout(nanobind::module_& module);
 void bind_runtime(nanobind::module_& module);
 void bind_ranks(nanobind::module_& module);
 void bind_control(nanobind::module_& module);

@@ -43,6 +43,7 @@ NB_MODULE(_core, module) {
   einloom::python::bind_more_layers(module);
   einloom::python::bind_transformer(module);
   einloom::python::bind_attention(module);
+  einloom::python::bind_auto_layout(module);
   einloom::python::bind_runtime(module);
   einloom::python::bind_ranks(module);
   einloom::python::bind_control(module);

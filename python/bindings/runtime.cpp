@@ -4,6 +4,7 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string_view.h>
 
+#include "auto_layout.h"
 #include "bindings.h"
 #include "einloom/backend/cpu/instruction_set.h"
 #include "einloom/base/fail.h"
@@ -31,16 +32,15 @@ void collect_updates(nb::handle object, std::vector<Update>& updates, int depth 
 
 CompiledProgram compile(const Runtime& runtime, const std::vector<Tensor>& outputs,
                         nb::handle updates, const std::vector<Tensor>& local) {
-  std::vector<Update> collected;
-  collect_updates(updates, collected);
-  return runtime.compile(outputs, collected, local);
+  return runtime.compile(outputs, to_updates(updates), local);
 }
 
 std::vector<Array> call(const CompiledProgram& program, const nb::kwargs& arguments) {
   Feeds feeds;
   for (const auto [name, array] : arguments) feeds.emplace(nb::str(name).c_str(), to_array(array));
+  const CompiledProgram lowered = program.lowered();  // Reading the graph needs the GIL.
   const LongCall long_call;
-  return program(feeds);
+  return lowered(feeds);
 }
 
 // None stands for all. A dict gives the names that the variables have in the file.
@@ -72,14 +72,20 @@ nb::typed<nb::tuple, nb::slice, nb::ellipsis> local_slices(const Runtime& runtim
 
 }  // namespace
 
+std::vector<Update> to_updates(nb::handle object) {
+  std::vector<Update> updates;
+  collect_updates(object, updates);
+  return updates;
+}
+
 void bind_runtime(nb::module_& module) {
   module.def("instruction_set", cpu::instruction_set, "The vector instructions that kernels use.");
 
   nb::class_<CompiledProgram>(module, "CompiledProgram", "A program that is ready to call.")
       .def("__call__", call, "feeds"_a,
            "Takes arrays by placeholder name, returns the outputs, and applies the updates.")
-      .def("explain", &CompiledProgram::explain,
-           "The layouts, collectives, flops, bytes and peak memory. Nothing runs.")
+      .def("explain", &CompiledProgram::explanation,
+           "The layouts, collectives, peak memory and predicted time. Nothing runs.")
       .def("listing", &CompiledProgram::listing, "This process's instructions, one to a line.")
       .def_prop_ro(
           "predicted_bytes", &CompiledProgram::predicted_bytes,
@@ -93,17 +99,23 @@ void bind_runtime(nb::module_& module) {
   nb::class_<Runtime>(module, "Runtime", "Runs a graph on a mesh, and owns its variables' values.")
       .def(
           "__init__",
-          [](Runtime* self, const Graph& graph, const std::optional<Shape>& mesh_shape,
+          [](Runtime* self, const Graph& graph, nb::handle mesh_shape,
              const std::optional<LayoutRules>& layout, std::uint64_t seed,
              const std::string& device, const std::map<std::string, MeshOptions>& meshes,
-             const std::vector<std::string>& split_variables_over, nb::handle communicator) {
-            new (self) Runtime(
-                graph, {mesh_shape.value_or(Shape()), layout.value_or(LayoutRules()), seed, device,
-                        meshes, split_variables_over, to_communicator(communicator)});
+             const std::vector<std::string>& split_variables_over, nb::handle communicator,
+             std::optional<double> memory_limit, const MachineArgument& machine,
+             const std::optional<io::Path>& profile) {
+            const bool is_count = PyIndex_Check(mesh_shape.ptr()) != 0;
+            const Shape shape = is_count || mesh_shape.is_none() ? Shape() : to_shape(mesh_shape);
+            const auto count = is_count ? std::optional(nb::cast<Index>(mesh_shape)) : std::nullopt;
+            new (self) Runtime(graph, {shape, layout.value_or(LayoutRules()), seed, device, meshes,
+                                       split_variables_over, to_communicator(communicator), count,
+                                       to_limit(memory_limit), to_machine(machine), profile});
           },
           "graph"_a, "mesh_shape"_a = nb::none(), "layout"_a = nb::none(), "seed"_a = 0,
           "device"_a = "cpu", "meshes"_a = nb::dict(), "split_variables_over"_a = nb::tuple(),
-          "communicator"_a = nb::none())
+          "communicator"_a = nb::none(), nb::kw_only(), "memory_limit"_a = nb::none(),
+          "machine"_a = nb::none(), "profile"_a = nb::none())
       .def_prop_ro("mesh_shape", &Runtime::mesh_shape, "The shape of the mesh.")
       .def_prop_ro("layout", &Runtime::layout, "The layout rules.")
       .def("compile", compile, "outputs"_a, "updates"_a = nb::none(), "local"_a = nb::tuple(),
@@ -113,6 +125,8 @@ Feeds and outputs are whole arrays on every rank, except that for the placeholde
 `local` each rank has just its `local_slices`.)")
       .def("local_slices", local_slices, "tensor"_a,
            "The index of the part of a tensor that the layout gives this rank.")
+      .def_prop_ro("allocated_bytes", &Runtime::allocated_bytes,
+                   "The arena and the variables that this process has allocated so far.")
       .def_prop_ro(
           "bytes_sent", &Runtime::bytes_sent,
           "The tensor data that this rank has sent over the runtime's communicator so far.")

@@ -15,7 +15,7 @@ def mesh():
 
 
 def temporary_bytes(program):
-    return int(re.search(r"(\d+) in temporaries", program.explain())[1])
+    return program.explain().arena_bytes
 
 
 @pytest.mark.parametrize(("start", "steps"), [([1, 1, 1], 0), ([27, 6, 1], 111)])

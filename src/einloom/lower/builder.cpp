@@ -16,7 +16,7 @@ Source ProgramBuilder::allocate(DType dtype, const Box& box, int slot) {
   Access access{static_cast<int>(program.buffers.size()),
                 identity_map(static_cast<int>(box.size()))};
   for (std::size_t axis = 0; axis < box.size(); ++axis) access.map[axis].offset = -box[axis].begin;
-  program.buffers.push_back({dtype, sizes_of(box), slot});
+  program.buffers.push_back({.dtype = dtype, .shape = sizes_of(box), .slot = slot, .node = node});
   return {dtype, std::move(access)};
 }
 

@@ -23,6 +23,7 @@ class Backend {
 
   /// Whether programs should be fused and share buffers before they get here.
   virtual bool wants_optimized() const { return true; }
+  /// The program must outlive the result.
   virtual std::unique_ptr<Executable> compile(const Program& program) const = 0;
 };
 

@@ -4,6 +4,7 @@
 #include "einloom/program/host_callback.h"
 #include "einloom/program/host_overwrite.h"
 #include "einloom/program/lockstep.h"
+#include "einloom/program/trace.h"
 
 namespace einloom {
 namespace {
@@ -81,7 +82,7 @@ class HostExecutable final : public Executable {
         continue;
       }
       Step& step = steps_.emplace_back(make_control(backend, instruction), nullptr, inputs.size(),
-                                       outputs.size());
+                                       outputs.size(), &instruction);
       if (step.control) continue;
       step.kernel =
           make_kernel(backend, program, instruction, std::move(inputs), std::move(outputs));
@@ -98,11 +99,13 @@ class HostExecutable final : public Executable {
       const Pointers inputs(next, step.input_count);
       const Pointers outputs(next + step.input_count, step.output_count);
       next += step.input_count + step.output_count;
+      const auto begin = lockstep.trace ? Trace::Clock::now() : Trace::Clock::time_point();
       if (step.control) {
         step.control(inputs, outputs, lockstep);
       } else {
         lockstep.attempt([&] { step.kernel(inputs, outputs); });
       }
+      if (lockstep.trace) lockstep.trace->add(*step.instruction, begin);
     }
   }
 
@@ -116,6 +119,7 @@ class HostExecutable final : public Executable {
     HostKernel kernel;
     std::size_t input_count;
     std::size_t output_count;
+    const Instruction* instruction;
   };
   std::vector<Step> steps_;
   std::vector<Address> addresses_;  // Of all the steps' inputs and outputs, in order.

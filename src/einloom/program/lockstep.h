@@ -12,6 +12,8 @@
 
 namespace einloom {
 
+struct Trace;
+
 /// Takes the ranks through one call together, so that it succeeds on all of them or throws on all.
 ///
 /// A rank that fails or is interrupted skips the rest of its work but still takes part in the
@@ -52,6 +54,8 @@ class Lockstep {
   void commit();
   /// Throws an interrupt that came too late for the last vote.
   void finish() const;
+
+  Trace* trace = nullptr;  ///< If set, the call records its instructions there.
 
  private:
   void record_failure();

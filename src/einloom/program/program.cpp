@@ -6,15 +6,12 @@
 #include "einloom/prim/scalar_table.h"
 
 namespace einloom {
-namespace {
 
-std::string describe(const Instruction& instruction) {
+std::string name_of(const Instruction& instruction) {
   if (const auto* call = std::get_if<KernelCall>(&instruction.operation)) {
     return std::string(call->primitive->name());
   }
-  if (const auto* call = std::get_if<LoopCall>(&instruction.operation)) {
-    return "repeat {\n" + to_string(*call->body) + "}";
-  }
+  if (std::holds_alternative<LoopCall>(instruction.operation)) return "repeat";
   if (const auto* call = std::get_if<TransferCall>(&instruction.operation)) {
     constexpr std::array kPatterns{"all-gather", "all-to-all", "messages"};
     return fmt::format("{} {} with ranks {}", call->waits ? "wait for" : "start",
@@ -32,6 +29,8 @@ std::string describe(const Instruction& instruction) {
   }
   return fmt::format("loop[{}]", fmt::join(names, " "));
 }
+
+namespace {
 
 std::string describe(const std::vector<Access>& accesses) {
   std::string text;
@@ -79,7 +78,11 @@ FusedLoop bind_strides(const Program& program, const Instruction& instruction) {
 std::string to_string(const Program& program) {
   std::string text;
   for (const Instruction& instruction : program.instructions) {
-    text += fmt::format("{} {}{} ->{}\n", describe(instruction), to_string(instruction.extents),
+    std::string name = name_of(instruction);
+    if (const auto* call = std::get_if<LoopCall>(&instruction.operation)) {
+      name += " {\n" + to_string(*call->body) + "}";
+    }
+    text += fmt::format("{} {}{} ->{}\n", name, to_string(instruction.extents),
                         describe(instruction.inputs), describe(instruction.outputs));
   }
   return text;

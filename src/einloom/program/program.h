@@ -23,6 +23,7 @@ struct Buffer {
   Index offset = 0;   ///< In bytes.
   /// Some element has more than one value in the course of a call, so the order of uses matters.
   bool rewritten = false;
+  int node = -1;  ///< The graph's node that it came from, for reports.
 
   Index bytes() const;
 };
@@ -105,6 +106,9 @@ StridedAccess to_strides(const Program& program, const Instruction& instruction,
 
 /// The instruction's FusedLoop, complete.
 FusedLoop bind_strides(const Program& program, const Instruction& instruction);
+
+/// "einsum", "loop[add tanh]" or "wait for all-gather with ranks 0,1".
+std::string name_of(const Instruction& instruction);
 
 /// One line per instruction.
 std::string to_string(const Program& program);

@@ -11,7 +11,6 @@
 #include "einloom/shard/traffic.h"
 
 namespace einloom {
-namespace {
 
 Request to_request(const Graph& graph, const std::vector<Tensor>& outputs,
                    const std::vector<Update>& updates) {
@@ -41,20 +40,36 @@ Request to_request(const Graph& graph, const std::vector<Tensor>& outputs,
   return request;
 }
 
-}  // namespace
+CompiledProgram::CompiledProgram(std::shared_ptr<Session> session, Request request)
+    : session_(std::move(session)), request_(std::make_shared<Request>(std::move(request))) {
+  if (session_->layout_choice().is_only_planned()) {
+    make_plan(session_->graph().data(), session_->topology(), *request_);  // Checks the layout.
+  } else {
+    compiled_ = session_->compile(*request_);
+  }
+}
+
+CompiledProgram CompiledProgram::lowered() const {
+  CompiledProgram copy = *this;
+  if (!compiled_) copy.compiled_ = session_->compile(*request_);
+  return copy;
+}
 
 std::vector<Array> CompiledProgram::operator()(const Feeds& feeds) const {
-  return session_->call(*compiled_, feeds);
+  return session_->call(compiled_ ? *compiled_ : *lowered().compiled_, feeds);
 }
 
-std::string CompiledProgram::explain() const {
-  return einloom::explain(session_->graph().data(), session_->topology(), compiled_->lowered);
+Explanation CompiledProgram::explanation() const {
+  return session_->layout_choice().explain(*request_, compiled_ ? &compiled_->lowered : nullptr);
 }
 
-std::string CompiledProgram::listing() const { return to_string(compiled_->lowered.program); }
+std::string CompiledProgram::listing() const {
+  return to_string(lowered().compiled_->lowered.program);
+}
 
 Index CompiledProgram::predicted_bytes() const {
-  return total_bytes_sent(session_->graph().data(), compiled_->lowered.plan);
+  const GraphData& graph = session_->graph().data();
+  return total_bytes_sent(graph, make_plan(graph, session_->topology(), *request_));
 }
 
 Runtime::Runtime(const Graph& graph, const RuntimeOptions& options)
@@ -73,10 +88,13 @@ CompiledProgram Runtime::compile(const std::vector<Tensor>& outputs,
         (input == nullptr || !std::holds_alternative<prim::Feed>(input->source))) {
       fail("compile: local tensor {} is neither a placeholder nor an output", to_string(tensor));
     }
-    const Placement placement = place_value(graph.data(), session_->topology(), tensor.id());
-    if (!placement.mesh_axes().empty()) request.local.insert(tensor.id());
+    request.local.insert(tensor.id());
   }
-  return {session_, session_->compile(request)};
+  const Topology& topology = session_->layout_choice().topology(request);
+  std::erase_if(request.local, [&](ValueId value) {
+    return place_value(graph.data(), topology, value).mesh_axes().empty();
+  });
+  return {session_, std::move(request)};
 }
 
 VariableSet Runtime::variables() const { return {session_, nullptr}; }
@@ -92,6 +110,8 @@ Box Runtime::local_box(const Tensor& tensor) const {
 }
 
 Index Runtime::bytes_sent() const { return session_->communicator().bytes_sent(); }
+
+Index Runtime::allocated_bytes() const { return session_->allocated_bytes(); }
 
 const Shape& Runtime::mesh_shape() const { return session_->topology().shared_grid().shape(); }
 const LayoutRules& Runtime::layout() const { return session_->topology().shared_grid().layout(); }

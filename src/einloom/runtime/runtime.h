@@ -8,6 +8,7 @@
 
 #include "einloom/base/array.h"
 #include "einloom/ops/variables.h"
+#include "einloom/runtime/explain.h"
 #include "einloom/runtime/variable_set.h"
 #include "einloom/shard/topology.h"
 
@@ -20,6 +21,7 @@ struct Compiled;
 struct RuntimeOptions {
   /// Without one there is a single processor, which uses every core.
   Shape mesh_shape;
+  /// With "auto", the fastest that fits is chosen for the first program that is compiled.
   LayoutRules layout;
   std::uint64_t seed = 0;
   /// "cpu", or "reference" for the slow and plain back end that tests compare with.
@@ -30,6 +32,13 @@ struct RuntimeOptions {
   std::vector<std::string> split_variables_over;
   /// The ranks that the processors are spread over: see comm/world.h. By default, the world's.
   std::shared_ptr<Communicator> communicator;
+  /// For an automatic layout without a mesh shape. By default, the number of ranks.
+  std::optional<Index> processor_count;
+  /// For an automatic layout: bytes per process. By default, what is available.
+  std::optional<Index> memory_limit;
+  std::optional<Machine> machine;  ///< By default Machine::current().
+  /// A file for a Chrome trace of the first calls.
+  std::optional<io::Path> profile;
 };
 
 /// Arrays, by the names of their placeholders.
@@ -44,7 +53,11 @@ class CompiledProgram {
   std::vector<Array> operator()(const Feeds& feeds = {}) const;
 
   /// The layouts, collectives, flops, bytes and peak memory, as text. Nothing runs.
-  std::string explain() const;
+  std::string explain() const { return to_string(explanation()); }
+  Explanation explanation() const;
+  /// With more than 64 processors in a process, a program is lowered only when it is called, which
+  /// then reads the graph. Calls of this copy don't.
+  CompiledProgram lowered() const;
   /// This process's instructions, one to a line.
   std::string listing() const;
   /// The bytes that all the processors send each other in a call. A while loop counts one step.
@@ -52,11 +65,11 @@ class CompiledProgram {
 
  private:
   friend class Runtime;
-  CompiledProgram(std::shared_ptr<Session> session, std::shared_ptr<Compiled> compiled)
-      : session_(std::move(session)), compiled_(std::move(compiled)) {}
+  CompiledProgram(std::shared_ptr<Session> session, Request request);
 
   std::shared_ptr<Session> session_;
-  std::shared_ptr<Compiled> compiled_;
+  std::shared_ptr<const Request> request_;
+  std::shared_ptr<Compiled> compiled_;  // Null until it is lowered.
 };
 
 /// Runs a graph on a mesh of processors, and owns the values of its variables, each of which is
@@ -89,6 +102,8 @@ class Runtime {
   Box local_box(const Tensor& tensor) const;
   /// The tensor data that this rank has sent over the runtime's communicator so far.
   Index bytes_sent() const;
+  /// The arena and the variables that this process has allocated so far.
+  Index allocated_bytes() const;
 
   const Shape& mesh_shape() const;
   const LayoutRules& layout() const;

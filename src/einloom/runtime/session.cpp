@@ -42,7 +42,7 @@ std::string describe_arena(const GraphData& graph, const Program& program) {
 // A single processor has nobody to talk to, so each rank runs its own copy of it.
 std::shared_ptr<Communicator> callers_among(std::shared_ptr<Communicator> all,
                                             const RuntimeOptions& options) {
-  const bool is_single = options.mesh_shape.size() == 1 && options.meshes.empty();
+  const bool is_single = processor_count(options, all->size()) == 1 && options.meshes.empty();
   return is_single ? local_communicator() : std::move(all);
 }
 
@@ -82,8 +82,7 @@ Session::Session(Graph graph, const RuntimeOptions& options)
     : graph_(std::move(graph)),
       communicator_(options.communicator ? options.communicator : world_communicator()),
       callers_(callers_among(communicator_, options)),
-      topology_({options.mesh_shape, options.layout, {}, options.split_variables_over},
-                options.meshes, callers_->rank(), callers_->size()),
+      layout_choice_(graph_.data(), options, *callers_),
       backend_(backend_for(options.device)),
       seed_(options.seed) {
   for (const auto& [name, mesh] : options.meshes) {
@@ -91,6 +90,7 @@ Session::Session(Graph graph, const RuntimeOptions& options)
       fail(R"(Runtime: the graph has no mesh "{}")", name);
     }
   }
+  if (options.profile) profiler_.emplace(*options.profile, communicator_->rank(), *callers_);
 }
 
 std::shared_ptr<Compiled> Session::compile(const Request& request) {
@@ -111,8 +111,8 @@ std::shared_ptr<Compiled> Session::compile(const Request& request) {
 std::shared_ptr<Compiled> Session::build(const Request& request, std::optional<int> initialized) {
   const GraphData& graph = graph_.data();
   auto compiled = std::make_shared<Compiled>(
-      Compiled{lower(graph, topology_, request, backend_.wants_optimized())});
-  compiled->survey = survey(graph, topology_, request, compiled->lowered.plan);
+      Compiled{lower(graph, topology(), request, backend_.wants_optimized())});
+  compiled->survey = survey(graph, topology(), request, compiled->lowered.plan);
   if (initialized && !compiled->survey.feeds.empty()) {
     fail(R"(the initializer of variable "{}" depends on placeholder "{}")",
          graph.variables[*initialized].name, compiled->survey.feeds[0]);
@@ -121,6 +121,7 @@ std::shared_ptr<Compiled> Session::build(const Request& request, std::optional<i
     if (index != initialized) compiled->variables[index] = variable(index);
   }
   for (const auto& [name, value] : graph.placeholders) compiled->placeholders.insert(name);
+  if (profiler_) profiler_->learn_names(graph);
   compiled->arena_purpose = describe_arena(graph, compiled->lowered.program);
   return compiled;
 }
@@ -131,7 +132,7 @@ const std::shared_ptr<StoredVariable>& Session::variable(int index) {
     const Value& value = graph_.data().values[own.value];
     StoredVariable stored{
         {own.name, value.dtype, value.shape.to_integer_list(), value.shape.dimension_names()},
-        local_boxes(topology_, place_variable(graph_.data(), topology_, index)),
+        local_boxes(topology(), place_variable(graph_.data(), topology(), index)),
         build({.updates = {{index, own.initial}}}, index)};
     variables_[index] = std::make_shared<StoredVariable>(std::move(stored));
   }
@@ -141,6 +142,17 @@ const std::shared_ptr<StoredVariable>& Session::variable(int index) {
 std::vector<Array> Session::call(Compiled& compiled, const Feeds& feeds) {
   const std::scoped_lock lock(call_mutex_);
   return execute(compiled, feeds, nullptr);
+}
+
+Index Session::allocated_bytes() {
+  const std::scoped_lock compiling(compile_mutex_);
+  const std::scoped_lock calling(call_mutex_);
+  Index bytes = arena_bytes_;
+  for (const auto& [index, variable] : variables_) {
+    for (const auto& [box, shard] : variable->shards)
+      bytes += byte_count(shard.dtype(), shard.shape());
+  }
+  return bytes;
 }
 
 void* Session::arena_for(const Compiled& compiled) {
@@ -191,8 +203,12 @@ std::vector<Array> Session::execute(Compiled& compiled, const Feeds& feeds,
   };
 
   const Survey& survey = compiled.survey;
-  Lockstep lockstep(*callers_, Fingerprint(survey.fingerprint).add(seed_).add(step_).value(),
+  const bool is_traced = profiler_ && profiler_->is_recording() && initialized == nullptr;
+  Lockstep lockstep(*callers_,
+                    Fingerprint(survey.fingerprint).add(seed_).add(step_).add(is_traced).value(),
                     survey.action);
+  Trace trace;
+  if (is_traced) lockstep.trace = &trace;
   std::vector<void*> addresses;
   lockstep.attempt([&] {
     expect_known_feeds(feeds, compiled.placeholders);
@@ -210,6 +226,7 @@ std::vector<Array> Session::execute(Compiled& compiled, const Feeds& feeds,
   } else if (survey.draws) {
     ++step_;
   }
+  if (is_traced) profiler_->write(trace);
   lockstep.finish();
   return outputs;
 }

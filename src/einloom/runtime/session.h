@@ -9,6 +9,8 @@
 #include "einloom/base/memory.h"
 #include "einloom/lower/lower.h"
 #include "einloom/program/backend.h"
+#include "einloom/runtime/layout_choice.h"
+#include "einloom/runtime/profiler.h"
 #include "einloom/runtime/runtime.h"
 #include "einloom/runtime/survey.h"
 
@@ -34,6 +36,10 @@ struct StoredVariable {
   std::map<Box, Array> shards;
 };
 
+/// Checks a program's tensors, and numbers them.
+Request to_request(const Graph& graph, const std::vector<Tensor>& outputs,
+                   const std::vector<Update>& updates);
+
 /// A new C-ordered array. A MemoryError names the purpose.
 Array allocate_array(DType dtype, const Extents& shape, std::string_view purpose);
 
@@ -44,11 +50,13 @@ class Session {
   Session(Graph graph, const RuntimeOptions& options);
 
   const Graph& graph() const { return graph_; }
-  const Topology& topology() const { return topology_; }
+  const Topology& topology() const { return layout_choice_.topology(); }
+  const LayoutChoice& layout_choice() const { return layout_choice_; }
   Communicator& communicator() const { return *communicator_; }
 
   std::shared_ptr<Compiled> compile(const Request& request);
   std::vector<Array> call(Compiled& compiled, const Feeds& feeds);
+  Index allocated_bytes();
 
  private:
   friend class VariableSet;
@@ -63,7 +71,8 @@ class Session {
   Graph graph_;
   std::shared_ptr<Communicator> communicator_;
   std::shared_ptr<Communicator> callers_;  // Those that compute together: see the constructor.
-  Topology topology_;
+  LayoutChoice layout_choice_;
+  std::optional<Profiler> profiler_;
   const Backend& backend_;
 
   std::mutex compile_mutex_;

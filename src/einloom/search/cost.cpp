@@ -30,7 +30,7 @@ bool is_free(const Node& node) {
 int rounds_of(Collective collective, Index group) {
   const auto doublings = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(group - 1)));
   if (collective == Collective::Irregular || collective == Collective::BetweenMeshes) return 1;
-  return collective == Collective::AllReduce ? 2 * doublings : doublings;
+  return collective == Collective::AllReduce && group > 2 ? 2 * doublings : doublings;
 }
 
 }  // namespace
@@ -103,10 +103,11 @@ Cost CostModel::of(const Plan& plan, const Plan::Move& move) const {
   if (collective == Collective::None) return {};
 
   // The first processor needs the most and the last has the least, so one of them receives most.
-  Index elements = exchange.elements_received(0);
-  if (collective != Collective::AllReduce) {
-    elements = std::max(elements, exchange.elements_received(need.grid->size() - 1));
-  }
+  const Index width = size_of(plan.holdings[move.from].dtype);
+  const auto received_by = [&](int position) {
+    return exchange.bytes_received(position, width, size_of(plan.holdings[move.to].dtype));
+  };
+  const Index received = std::max(received_by(0), received_by(need.grid->size() - 1));
   std::optional<Link> slowest;
   for (const int axis : exchange.moving_axes()) {
     const Link& link = machine_.link_of(have.grid->shape(), axis);
@@ -115,10 +116,13 @@ Cost CostModel::of(const Plan& plan, const Plan::Move& move) const {
   }
   const Link link = slowest && have.grid == need.grid ? *slowest : machine_.link;
 
-  const auto width = static_cast<double>(size_of(plan.holdings[move.from].dtype));
-  const auto assembled = static_cast<double>(volume(need.box(need.grid->coordinates(0))));
-  Cost cost{.memory_bytes = 2 * assembled * width,
-            .received_bytes = static_cast<double>(elements) * width};
+  // An all-reduce's terms are written where they are sent from, and only read once more to add
+  // them. Other exchanges copy what they send into a message, and what they need out of one.
+  const double needed =
+      static_cast<double>(volume(need.box(need.grid->coordinates(0)))) * static_cast<double>(width);
+  Cost cost{.received_bytes = static_cast<double>(received)};
+  cost.memory_bytes =
+      collective == Collective::AllReduce ? needed : 2 * (cost.received_bytes + needed);
   cost.exchange_seconds =
       rounds_of(collective, have.grid->count(exchange.moving_axes())) * link.latency +
       cost.received_bytes / link.bandwidth + cost.memory_bytes / machine_.memory_bandwidth;

@@ -55,8 +55,8 @@ Footprint footprint_of(const GraphData& graph, const Lowered& lowered) {
     } else if (buffer.slot == Buffer::kArena && first >= 0) {
       changes[ending.contains({buffer.offset, first}) ? first + 1 : first] += buffer.bytes();
       changes[last + 1] -= buffer.bytes();
-      if (const int node = program.instructions[first].node; node >= 0) {
-        Index& size = sizes[graph.nodes[node].results[0]];
+      if (buffer.node >= 0) {
+        Index& size = sizes[graph.nodes[buffer.node].results[0]];
         size = std::max(size, buffer.bytes());
       }
     }

@@ -53,6 +53,7 @@ class MotifFinder {
       add_region(region, loops, nodes, places);
     });
     for (const ValueId output : problem.request.outputs) ends_[output].add(-1);
+    for (const ValueId value : problem.request.local) places[graph_.values[value].node].add(value);
     for (const auto [variable, value] : problem.request.updates) {
       spell_value(graph_.variables[variable].value, ends_[value]);
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "einloom/prim/fft.h"
 #include "einloom/search/nodes.h"
 
 namespace einloom::search {
@@ -52,6 +53,7 @@ StepTime::StepTime(const Problem& problem, const Space& space, const Usage& usag
   const Topology unsplit(single, problem.meshes);
   for (auto& [scope, term] : by_scope) {
     term.nodes = unite(std::move(term.nodes), {});
+    term.request.local = problem.request.local;
     find_work(term, unsplit);
     terms_.push_back(std::move(term));
   }
@@ -69,7 +71,8 @@ void StepTime::find_work(Term& term, const Topology& unsplit) {
       const auto kind = std::ranges::find(kinds_, names) - kinds_.begin();
       if (kind == std::ssize(kinds_)) kinds_.push_back(names);
       const double seconds = times * term.counts.at(step.node) * model_.of(plan, step).seconds();
-      term.work[static_cast<int>(kind)] += seconds;
+      // A transform also keeps its operand's splits, so its own names bound nothing.
+      if (!is<prim::Fft>(node)) term.work[static_cast<int>(kind)] += seconds;
       term.weight += seconds;
     }
   };

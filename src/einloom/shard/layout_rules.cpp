@@ -77,7 +77,7 @@ std::optional<LayoutRules::Clash> LayoutRules::find_clash(const Shape& shape,
 void LayoutRules::Clash::refuse(std::string_view operation, std::string_view tensor) const {
   fail(
       "{}: \"{}\" and \"{}\" are both split over mesh dimension \"{}\", but tensor {} has both.\n"
-      "Split one of them over another mesh dimension, or leave it unsplit.",
+      "Split one of them over another mesh dimension, or let layout=\"auto\" choose.",
       operation, first, second, mesh_dimension, tensor);
 }
 

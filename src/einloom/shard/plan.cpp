@@ -360,7 +360,7 @@ Plan plan_excerpt(const GraphData& graph, const Topology& topology, const Reques
 }
 
 // This lists wherever the Planner looks at an operand's home to decide about a node: an alias, a
-// view that may be free, and a linear node that may carry partial values.
+// view that may be free, a Fourier transform, and a linear node that may carry partial values.
 std::vector<std::pair<int, ValueId>> find_leading_operands(const GraphData& graph,
                                                            const Usage& usage) {
   std::vector<std::pair<int, ValueId>> pairs;
@@ -377,7 +377,8 @@ std::vector<std::pair<int, ValueId>> find_leading_operands(const GraphData& grap
     if (may_carry || std::ranges::count(node.signature.factors, Role::Reduced, &Factor::role) > 0) {
       may_be_partial.insert(node.results.begin(), node.results.end());
     }
-    std::size_t count = may_carry || is_view(primitive) ? node.operands.size() : 0;
+    const bool is_fft = dynamic_cast<const prim::Fft*>(&primitive) != nullptr;
+    std::size_t count = may_carry || is_view(primitive) || is_fft ? node.operands.size() : 0;
     if (dynamic_cast<const prim::Alias*>(&primitive) != nullptr) count = node.results.size();
     for (std::size_t i = 0; i < count; ++i) pairs.emplace_back(index, node.operands[i]);
   }

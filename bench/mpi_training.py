@@ -58,7 +58,9 @@ def torch_step(engine, weights, inputs, targets):
         layer.weight.data = torch.tensor(w.T.copy())
         layer.bias.data.zero_()
     # DTensor refuses to work in place.
-    model = torch.nn.Sequential(layers[0], torch.nn.ReLU(inplace=engine != "torch-dtensor"), layers[1])
+    model = torch.nn.Sequential(
+        layers[0], torch.nn.ReLU(inplace=engine != "torch-dtensor"), layers[1]
+    )
     if engine != "torch":
         rank = int(os.environ.get("OMPI_COMM_WORLD_RANK") or os.environ["PMI_RANK"])
         dist.init_process_group("gloo", f"file://{Path.cwd()}/store", world_size=2, rank=rank)

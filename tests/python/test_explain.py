@@ -45,6 +45,15 @@ def test_the_predicted_time_follows_the_machine():
     assert plan.seconds == pytest.approx(4 * 100 + plan.received_bytes)
 
 
+def test_attention_counts_its_two_products():
+    mesh = new_mesh()
+    shapes = ["heads:4,length:32,d_k:8", "heads:4,memory:48,d_k:8", "heads:4,memory:48,d_v:16"]
+    q, k, v = (el.placeholder(mesh, name, shape) for name, shape in zip("qkv", shapes, strict=True))
+    y = el.layers.attention(q, k, v, "length", "memory", "d_k")
+    plan = el.auto.explain(mesh.graph, "x:2", "heads:x", [y])
+    assert plan.flops == 2 * 2 * 32 * 48 * (8 + 16)
+
+
 def test_a_loop_counts_once_for_each_step():
     mesh = new_mesh()
     w = el.get_variable(mesh, "w", "i:8,j:8")

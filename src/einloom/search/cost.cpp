@@ -4,6 +4,7 @@
 #include <bit>
 #include <ranges>
 
+#include "einloom/prim/attention.h"
 #include "einloom/prim/input.h"
 #include "einloom/prim/map.h"
 #include "einloom/prim/reduce.h"
@@ -24,6 +25,28 @@ bool is_fused(const Node& node) { return is<prim::Map>(node) || is<prim::Reduce>
 bool is_free(const Node& node) {
   return is<prim::Input>(node) || is<prim::Iota>(node) || is<prim::View>(node) ||
          is<prim::SplitAxis>(node);
+}
+
+// Attention is a few products, each over only some of its factors.
+double flops_of(const Primitive& primitive, const Extents& parts) {
+  using namespace prim;
+  const auto* attention = dynamic_cast<const Attention*>(&primitive);
+  if (attention == nullptr) {
+    return static_cast<double>(element_count(parts)) * primitive.flops_per_point();
+  }
+  const auto product = [&](int own_axes) {
+    double flops = 2;
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      const int axes = attention->spec.axes[i];
+      const bool is_used = axes == 0 || (axes & (kQueryAxis | kMemoryAxis | own_axes)) != 0;
+      if (is_used) flops *= static_cast<double>(parts[i]);
+    }
+    return flops;
+  };
+  // A backward pass finds the logits again, and both operands' gradients of both products.
+  const bool is_forward = attention->spec.pass == AttentionSpec::Pass::Forward;
+  return (is_forward ? 1 : 3) * product(kKeyAxis | kKeyHeadAxis) +
+         (is_forward ? 1 : 2) * product(kValueAxis | kValueHeadAxis);
 }
 
 // How many messages follow each other in the usual algorithm for a group of this size.
@@ -76,7 +99,7 @@ Cost CostModel::of(const Plan& plan, const Plan::Compute& compute) const {
   const Grid& grid = *plan.holdings[compute.results[0]].placement.grid;
   // The first processor has the longest part of every factor.
   const Extents parts = sizes_of(parts_of(compute.factors, grid, grid.coordinates(0)));
-  Cost cost{.flops = static_cast<double>(element_count(parts)) * node.primitive->flops_per_point()};
+  Cost cost{.flops = flops_of(*node.primitive, parts)};
   const auto touch = [&](const std::vector<int>& holdings, const std::vector<IndexMap>& maps) {
     for (std::size_t i = 0; i < holdings.size(); ++i) {
       double points = 1;

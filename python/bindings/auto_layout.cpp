@@ -20,7 +20,7 @@ search::Goal to_goal(const std::string& objective) {
   fail(R"(the objective is "memory" or "time", not "{}")", objective);
 }
 
-const search::Choice& checked(const search::Choice& choice) {
+search::Choice checked(search::Choice choice) {
   const char* warning =
       "The layout search ran out of steps, so a better layout may exist. Pin some rules, or allow "
       "fewer mesh dimensions.";
@@ -33,7 +33,7 @@ const search::Choice& checked(const search::Choice& choice) {
 // Binds `function`, whose last parameter becomes the keywords that all three share.
 template <class Result, class... Leading, class... Names>
 void def_search(nb::module_& module, const char* name, const char* doc,
-                Result (*function)(search::Options, Leading...), const Names&... names) {
+                Result (*function)(const search::Options&, Leading...), const Names&... names) {
   module.def(
       name,
       [function](Leading... leading, const std::string& objective,
@@ -42,7 +42,7 @@ void def_search(nb::module_& module, const char* name, const char* doc,
         search::Options options{
             to_goal(objective), to_limit(memory_limit), {}, pinned, to_machine(machine), storage};
         if (!updates.is_none()) options.updates = to_updates(updates);
-        return function(std::move(options), leading...);
+        return function(options, leading...);
       },
       names..., nb::kw_only(), "objective"_a = "memory", "memory_limit"_a = nb::none(),
       "updates"_a = nb::none(), "pinned"_a = "", "machine"_a = nb::none(),
@@ -94,35 +94,36 @@ nb::object from_explanation(const Explanation& explanation) {
   return result;
 }
 
-void bind_auto_layout(nb::module_& parent) {
-  nb::module_ module = parent.def_submodule("auto", "Chooses layouts and mesh shapes.");
-  bind_machine(module);
+void bind_auto_layout(nb::module_& module) {
+  nb::module_ submodule = module.def_submodule("auto", "Chooses layouts and mesh shapes.");
+  bind_machine(submodule);
   // To some callers the limit is a wrong value, and to others the machine is too small.
   const nb::exception<search::NoLayoutFits> no_layout_fits(
-      module, "NoLayoutFits",
+      submodule, "NoLayoutFits",
       nb::make_tuple(nb::handle(PyExc_MemoryError), nb::handle(PyExc_ValueError)));
   no_layout_fits.attr("__doc__") = "Every layout needs more memory than the limit.";
 
   def_search(
-      module, "layout",
+      submodule, "layout",
       "The layout with the least peak memory, as in Mesh TensorFlow, or the least predicted time.",
-      +[](search::Options options, const Graph& graph, const Shape& mesh_shape,
+      +[](const search::Options& options, const Graph& graph, const Shape& mesh_shape,
           const Tensors& outputs) {
         return checked(search::layout(graph, mesh_shape, outputs, options)).layout;
       },
       "graph"_a, "mesh_shape"_a, "outputs"_a = nb::tuple());
   def_search(
-      module, "layout_and_mesh_shape",
+      submodule, "layout_and_mesh_shape",
       "As `layout`, over the shapes of a number of processors, with dimensions mesh_0, mesh_1, ...",
-      +[](search::Options options, const Graph& graph, Index count, const Tensors& outputs,
+      +[](const search::Options& given, const Graph& graph, Index count, const Tensors& outputs,
           std::optional<int> most_dimensions) {
+        search::Options options = given;
         options.max_mesh_shape_dimensions = most_dimensions;
         const auto choice = search::layout_and_mesh_shape(graph, count, outputs, options);
         return std::pair(checked(choice).layout, choice.mesh_shape);
       },
       "graph"_a, "num_machines"_a, "outputs"_a = nb::tuple(),
       "max_mesh_shape_dimensions"_a.none() = 2);
-  module.def(
+  submodule.def(
       "explain",
       [](const Graph& graph, const Shape& mesh_shape, const LayoutRules& layout,
          const Tensors& outputs, nb::handle updates, std::optional<double> memory_limit,

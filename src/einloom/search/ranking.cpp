@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 #include <tuple>
 
 namespace einloom::search {
@@ -68,14 +69,14 @@ void Ranking::order_names() {
 }
 
 void Ranking::cover_with_cliques() {
-  for (auto name = order_.rbegin(); name != order_.rend(); ++name) {
+  for (const int name : order_ | std::views::reverse) {
     const auto clique = std::ranges::find_if(cliques_, [&](const Names& members) {
-      return std::ranges::includes(space_.rivals(*name), members);
+      return std::ranges::includes(space_.rivals(name), members);
     });
     if (clique == cliques_.end()) {
-      cliques_.push_back({*name});
+      cliques_.push_back({name});
     } else {
-      *clique = joined(*clique, {*name});
+      *clique = joined(*clique, {name});
     }
   }
 }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "einloom/backend/cpu/contract/grid.h"
+#include "einloom/backend/cpu/contract/stream.h"
 #include "einloom/base/element.h"
 #include "einloom/base/memory.h"
 
@@ -184,6 +185,7 @@ std::unique_ptr<Stage> plan_product(Problem problem) {
   for (const Side side : {kLhs, kRhs}) {
     if (auto stage = plan_presum(problem, side)) return stage;
   }
+  if (auto stage = plan_stream(problem, Machine::current())) return stage;
   return plan_grid(problem);
 }
 

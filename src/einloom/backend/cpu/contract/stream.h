@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "einloom/backend/cpu/contract/schedule.h"
+
+namespace einloom::cpu::contract {
+
+/// A float32 vector times a matrix with long contiguous rows, as in each step of decoding. Every
+/// thread reads whole rows in the order of memory, which comes closer to its bandwidth than tiles
+/// do. Null for any other problem.
+std::unique_ptr<Stage> plan_stream(const Problem& problem, const Machine& machine);
+
+}  // namespace einloom::cpu::contract

@@ -28,7 +28,11 @@ Tensor reuse(const Variable& variable, const Mesh& mesh, const Shape& shape,
   }
   Tensor activation(mesh.graph(), variable.activation);
   const DType wanted = options.activation_dtype.value_or(options.dtype);
-  return activation.dtype() == wanted ? activation : cast(value, wanted);
+  if (activation.dtype() == wanted) return activation;
+  activation = cast(value, wanted);
+  GraphData& graph = mesh.graph().data();
+  graph.variable_by_value[activation.id()] = graph.variable_by_value.at(value.id());
+  return activation;
 }
 
 }  // namespace

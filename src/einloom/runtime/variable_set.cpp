@@ -1,5 +1,7 @@
 #include "einloom/runtime/variable_set.h"
 
+#include <algorithm>
+
 #include "einloom/base/fail.h"
 #include "einloom/io/checkpoint.h"
 #include "einloom/io/reader.h"
@@ -20,16 +22,26 @@ bool is_optimizer_state(const GraphData& graph, const Variable& variable) {
 }
 
 std::map<Box, Array> read_shards(const io::TensorReader& reader, io::TensorInfo wanted,
-                                 const StoredVariable& variable, bool converts) {
+                                 const StoredVariable& variable, bool converts,
+                                 bool is_transposed) {
+  const auto in_file = [&](Extents axes) {
+    if (is_transposed) std::ranges::reverse(axes);
+    return axes;
+  };
+  wanted.shape = in_file(wanted.shape);
+  if (is_transposed) std::ranges::reverse(wanted.dimension_names);
   const DType saved = reader.info(wanted.name).dtype;
   if (converts && is_float(saved) && is_float(wanted.dtype)) wanted.dtype = saved;
   reader.expect(wanted);
   std::map<Box, Array> shards;
   for (const auto& [box, is_saved_here] : variable.boxes) {
-    const Array values = allocate_array(saved, sizes_of(box), wanted.name);
-    reader.read_into(wanted.name, origin_of(box), values);
-    shards.emplace(box,
-                   saved == variable.info.dtype ? values : astype(values, variable.info.dtype));
+    Array values = allocate_array(saved, in_file(sizes_of(box)), wanted.name);
+    reader.read_into(wanted.name, in_file(origin_of(box)), values);
+    if (is_transposed || saved != variable.info.dtype) {
+      values = astype({saved, sizes_of(box), in_file(values.strides()), values.raw_data()},
+                      variable.info.dtype);
+    }
+    shards.emplace(box, values);
   }
   return shards;
 }
@@ -137,7 +149,10 @@ void VariableSet::export_safetensors(const io::Path& path, const io::Metadata& m
   lockstep.finish();
 }
 
-void VariableSet::restore(const io::Path& path) const {
+void VariableSet::restore(const io::Path& path) const { read(path, false); }
+void VariableSet::restore_transposed(const io::Path& path) const { read(path, true); }
+
+void VariableSet::read(const io::Path& path, bool is_transposed) const {
   const std::scoped_lock lock(session_->call_mutex_);
   const std::string action = "restore " + path.string();
   Lockstep lockstep(session_->communicator(), fingerprint(action), action, kPatience);
@@ -150,7 +165,8 @@ void VariableSet::restore(const io::Path& path) const {
     for (const auto& [info, variable, is_optional] : entries_) {
       check_interrupt();
       if (is_plain && is_optional && !reader.contains(info.name)) continue;
-      restored.emplace_back(variable.get(), read_shards(reader, info, *variable, is_plain));
+      restored.emplace_back(variable.get(),
+                            read_shards(reader, info, *variable, is_plain, is_transposed));
     }
     if (is_everything_) fields = reader.fields();
   });

@@ -24,6 +24,8 @@ class VariableSet {
   /// If it throws, nothing has changed. A plain file may have other floating-point types, and may
   /// lack the optimizers' state.
   void restore(const io::Path& path) const;
+  /// The same from a file whose tensors have their axes in reverse order, as PyTorch's matrices do.
+  void restore_transposed(const io::Path& path) const;
 
   /// Writes one safetensors file. The set of all variables leaves out the optimizers' state.
   void export_safetensors(const io::Path& path, const io::Metadata& metadata = {}) const;
@@ -38,6 +40,7 @@ class VariableSet {
     bool is_optional;
   };
   std::vector<io::TensorBox> boxes_to_write(bool with_optional) const;
+  void read(const io::Path& path, bool is_transposed) const;
   std::uint64_t fingerprint(std::string_view action) const;
 
   std::shared_ptr<Session> session_;

@@ -3,7 +3,7 @@ name: einloom
 channels:
   - conda-forge
 dependencies:
-  - python>=3.10
+  - python>=3.11
   - pip
   - cxx-compiler
   - cmake

@@ -4,6 +4,7 @@
 #include "bindings.h"
 #include "einloom/base/error.h"
 #include "einloom/base/interrupt.h"
+#include "models.h"
 
 namespace nb = nanobind;
 
@@ -47,5 +48,6 @@ NB_MODULE(_core, module) {
   einloom::python::bind_runtime(module);
   einloom::python::bind_ranks(module);
   einloom::python::bind_control(module);
+  einloom::python::bind_models(module);
   einloom::python::bind_signals(module);
 }

@@ -1,11 +1,15 @@
 """The `einloom` command. Each function in COMMANDS declares one subcommand."""
 
 import argparse
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import einloom as el
+from einloom.commands.generation import generate
+from einloom.commands.text import suggestion
+from einloom.commands.training import plan, train
 
 Run = Callable[[argparse.Namespace], None]
 
@@ -26,7 +30,7 @@ def measure(parser: argparse.ArgumentParser) -> Run:
     return run
 
 
-COMMANDS: list[Callable[[argparse.ArgumentParser], Run]] = [measure]
+COMMANDS: list[Callable[[argparse.ArgumentParser], Run]] = [train, generate, plan, measure]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -35,10 +39,22 @@ def main(arguments: Sequence[str] | None = None) -> None:
     subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in COMMANDS:
         name = command.__name__.replace("_", "-")
-        own = subcommands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        own = subcommands.add_parser(
+            name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
+        )
         own.set_defaults(run=command(own))
-    options = parser.parse_args(arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if not words or words[0].startswith("-"):
+        parser.parse_args(words[:1])  # It exits, with the help or the usage.
+    if words[0] not in subcommands.choices:
+        parser.error(f"there is no command {words[0]}. {suggestion(words[0], subcommands.choices)}")
+    own = subcommands.choices[words[0]]
+    options, unknown = own.parse_known_intermixed_args(words[1:])
+    if unknown:
+        word = unknown[0].partition("=")[0]
+        known = dict.fromkeys(re.findall(r"--[a-z][a-z-]*", own.format_help()))
+        own.error(f"there is no option {word}. {suggestion(word, known)}")
     try:
         options.run(options)
-    except (OSError, ValueError, MemoryError) as error:
+    except (OSError, ValueError, MemoryError, ModuleNotFoundError) as error:
         sys.exit(f"einloom: {error}")

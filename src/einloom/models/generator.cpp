@@ -1,0 +1,54 @@
+#include "einloom/models/generator.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "einloom/base/fail.h"
+#include "einloom/ops/creation.h"
+
+namespace einloom::models {
+
+std::vector<Tokens> Generator::operator()(const Runtime& runtime,
+                                          const std::vector<Tokens>& prompts, Index length,
+                                          Index room, Index steps, const Sampling& sampling) {
+  if (!std::isfinite(sampling.temperature + sampling.top_p + sampling.length_penalty)) {
+    fail("temperature, top_p and length_penalty must be finite");
+  }
+  const Index batch = std::ssize(prompts);
+  if (batch == 0) return {};
+
+  const std::scoped_lock lock(mutex_);
+  const std::tuple key(batch, length, room, sampling);
+  if (!loops_.contains(key)) {
+    const auto fed = [&](const std::string& name, const Shape& shape) {
+      return placeholder(mesh_, mesh_.graph().unique_name(name), shape, DType::Int32);
+    };
+    const Tensor ids = fed("prompts", {{"batch", batch}, {"length", length}});
+    const Tensor limit = fed("max_new_tokens", {});
+    const Tensor result = decode_(ids, {.max_decode_length = room,
+                                        .max_steps = limit,
+                                        .temperature = sampling.temperature,
+                                        .sampling_keep_top_k = sampling.top_k,
+                                        .sampling_keep_top_p = sampling.top_p,
+                                        .beam_size = sampling.beam_size,
+                                        .alpha = sampling.length_penalty});
+    loops_.emplace(key, Loop{ids, limit, result});
+  }
+  const Loop& loop = loops_.at(key);
+
+  Tokens padded;
+  for (Tokens prompt : prompts) {
+    prompt.resize(length);
+    padded.insert(padded.end(), prompt.begin(), prompt.end());
+  }
+  const Array ids =
+      runtime.run({loop.result}, {{loop.prompts.name(), Array::from(padded, {batch, length})},
+                                  {loop.steps.name(), Array::from<Index>({steps}, {})}})[0];
+  std::vector<Tokens> results;
+  for (Index row = 0; row < batch; ++row) {
+    results.push_back(ids.slice(0, row, 1).slice(1, 0, steps).to_vector<std::int32_t>());
+  }
+  return results;
+}
+
+}  // namespace einloom::models

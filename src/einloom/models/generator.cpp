@@ -45,6 +45,7 @@ std::vector<Tokens> Generator::operator()(const Runtime& runtime,
       runtime.run({loop.result}, {{loop.prompts.name(), Array::from(padded, {batch, length})},
                                   {loop.steps.name(), Array::from<Index>({steps}, {})}})[0];
   std::vector<Tokens> results;
+  results.reserve(batch);
   for (Index row = 0; row < batch; ++row) {
     results.push_back(ids.slice(0, row, 1).slice(1, 0, steps).to_vector<std::int32_t>());
   }

@@ -46,7 +46,7 @@ std::vector<std::string> activations_of(const std::string& name) {
 
 // An absent key has the default of transformers' T5Config.
 T5Config config_of(const io::Json& json) {
-  const auto get = [&]<class T>(const char* key, T usual) {
+  const auto get = [&]<class T>(const char* key, const T& usual) {
     return json.contains(key) && !json[key].is_null() ? json[key].get<T>() : usual;
   };
   const auto size = [&](const char* key, Index usual) {

@@ -40,7 +40,8 @@ bool matches(const NamePatterns& patterns, const Tensor& variable) {
 }
 
 void expect_fraction(std::string_view name, double value) {
-  if (!(value >= 0 && value < 1)) fail("{} is {}, but must be in [0, 1)", name, value);
+  const bool is_valid = value >= 0 && value < 1;
+  if (!is_valid) fail("{} is {}, but must be in [0, 1)", name, value);
 }
 
 Tensor squared_magnitude(const Tensor& x) { return real(x * conj(x)); }

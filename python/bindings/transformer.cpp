@@ -286,16 +286,16 @@ void bind_bitransformer(nb::module_& module) {
 
 }  // namespace
 
-void bind_transformer(nb::module_& parent) {
-  nb::module_ module = parent.def_submodule("transformer", "Transformer layers and models.");
+void bind_transformer(nb::module_& module) {
+  nb::module_ own = module.def_submodule("transformer", "Transformer layers and models.");
   const nb::class_<Unitransformer> unitransformer(
-      module, "Unitransformer",
+      own, "Unitransformer",
       "Embeddings, a stack, and logits. Without `output_vocab_size` it is an encoder.");
-  bind_context(module);
-  bind_transformer_layers(module);
-  bind_stacks(module);
-  bind_unitransformer(module, unitransformer);
-  bind_bitransformer(module);
+  bind_context(own);
+  bind_transformer_layers(own);
+  bind_stacks(own);
+  bind_unitransformer(own, unitransformer);
+  bind_bitransformer(own);
 }
 
 }  // namespace einloom::python

@@ -36,7 +36,7 @@ auto layer_class(nb::module_& module, const char* name, const char* doc) {
 
 // `leading` names the arguments that come before those of SelfAttention.
 template <class Layer, class... Leading>
-void bind_multi_head(nb::class_<Layer, TransformerLayer> type, auto... leading) {
+void bind_multi_head(nb::class_<Layer, TransformerLayer> type, const auto&... leading) {
   const SelfAttentionOptions defaults;
   type.def(
       "__init__",

@@ -52,7 +52,7 @@ Tensor layer_norm(const Tensor& x, const DimensionRef& dim, const NormOptions& o
 BatchNormResult batch_norm(const Tensor& x, bool is_training, double momentum,
                            const BatchNormOptions& options) {
   const Tensor wide = widened("batch_norm", x, options.epsilon);
-  if (!(momentum >= 0 && momentum <= 1)) {
+  if (!(momentum >= 0) || momentum > 1) {
     fail("batch_norm: momentum is {}, but must be from 0 to 1", momentum);
   }
   const int rank = x.shape().ndims();

@@ -73,7 +73,7 @@ Index expect_positive(std::string_view setting, Index value) {
 }
 
 double expect_rate(std::string_view setting, double value) {
-  if (!(value >= 0 && value < 1))
+  if (!(value >= 0) || value >= 1)
     fail("{} is {}, but must be at least 0 and below 1", setting, value);
   return value;
 }

@@ -199,7 +199,7 @@ Tensor decode(const Decoder& decoder, const DecodeOptions& options) {
   if (options.sampling_keep_top_k != -1) {
     expect_positive("sampling_keep_top_k", options.sampling_keep_top_k);
   }
-  if (!(options.sampling_keep_top_p > 0 && options.sampling_keep_top_p <= 1)) {
+  if (!(options.sampling_keep_top_p > 0) || options.sampling_keep_top_p > 1) {
     fail("sampling_keep_top_p is {}, but must be above 0 and at most 1",
          options.sampling_keep_top_p);
   }

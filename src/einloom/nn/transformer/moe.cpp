@@ -87,7 +87,7 @@ MoE1D::MoE1D(MoEOptions options)
   expect_positive("group_size", options_.group_size);
   expect_positive("min_expert_capacity", options_.min_expert_capacity);
   expect_rate("switch_jitter", options_.switch_jitter);
-  if (!(options_.capacity_factor_train >= 0 && options_.capacity_factor_eval >= 0)) {
+  if (!(options_.capacity_factor_train >= 0) || !(options_.capacity_factor_eval >= 0)) {
     fail("the capacity factors {} and {} must be at least 0", options_.capacity_factor_train,
          options_.capacity_factor_eval);
   }

@@ -176,7 +176,7 @@ AttentionFormula make_formula(const Tensor& q, const Tensor& k, const Tensor& v,
   }
   formula.bands = make_bands(formula, options);
 
-  if (!(options.dropout_rate >= 0 && options.dropout_rate < 1)) {
+  if (std::isnan(options.dropout_rate) || options.dropout_rate < 0 || options.dropout_rate >= 1) {
     fail("attention: dropout_rate is {}, but must be at least 0 and below 1", options.dropout_rate);
   }
   if (options.dropout_rate > 0) {

@@ -3,6 +3,7 @@
 #include "einloom/base/fail.h"
 #include "einloom/ops/elementwise.h"
 #include "einloom/ops/reductions.h"
+#include "einloom/prim/alias.h"
 
 namespace einloom::layers {
 namespace {
@@ -28,6 +29,22 @@ Tensor mean_square(const Tensor& x, const Shape& dims) {
   return reduce_mean(square(x), {.reduced_dim = dims});
 }
 
+// x · inverse_rms · scale. Its gradient needs only x and one number for each row, where the chain
+// rule would keep two more tensors of x's size. Each loop widens x anew, so no wide copy is stored.
+Tensor normalize(const Tensor& x, const Tensor& inverse_rms, const Tensor& scale) {
+  const auto rule = [](const Backward& backward) -> std::vector<Gradient> {
+    const Tensor& input = backward.operands[1];
+    const Tensor& inverse = backward.operands[2];
+    const Tensor& gain = backward.operands[3];
+    const auto slope = [&] { return widen(backward.upstream()); };
+    const auto unit = [&] { return widen(input) * inverse; };
+    const Tensor along = reduce_mean(slope() * gain * unit(), {.reduced_dim = gain.shape()});
+    return {{}, (slope() * gain - unit() * along) * inverse, {}, slope() * unit()};
+  };
+  const Tensor y = narrow_like(widen(x) * inverse_rms * scale, x);
+  return prim::alias({y}, {x, inverse_rms, scale}, rule)[0];
+}
+
 }  // namespace
 
 Tensor rms_norm(const Tensor& x, const DimensionRef& dim, const NormOptions& options) {
@@ -35,7 +52,7 @@ Tensor rms_norm(const Tensor& x, const DimensionRef& dim, const NormOptions& opt
   const Shape dims{x.shape().get_dim_by_name(dim)};
   const VariableScope scope(x.graph(), options.name, "rms_norm");
   const Tensor scale = filled(wide, "scale", dims, 1);
-  return narrow_like(wide * rsqrt(mean_square(wide, dims) + options.epsilon) * scale, x);
+  return normalize(x, rsqrt(mean_square(wide, dims) + options.epsilon), scale);
 }
 
 Tensor layer_norm(const Tensor& x, const DimensionRef& dim, const NormOptions& options) {

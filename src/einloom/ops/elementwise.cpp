@@ -6,6 +6,7 @@
 
 #include "einloom/base/fail.h"
 #include "einloom/ops/creation.h"
+#include "einloom/prim/alias.h"
 
 namespace einloom {
 namespace {
@@ -70,7 +71,13 @@ Tensor logical_and(const Operand& a, const Operand& b) { return truth(a) * truth
 Tensor logical_or(const Operand& a, const Operand& b) { return truth(a) + truth(b); }
 
 // Written so that NaN passes through, and the backward pass needs only a mask of bytes.
-Tensor relu(const Tensor& x) { return where(x <= 0, 0, x); }
+Tensor relu(const Tensor& x) {
+  // The next layer keeps the result anyway, so a gradient that reads it needs no stored mask.
+  const auto rule = [](const Backward& backward) -> std::vector<Gradient> {
+    return {{}, where(backward.results[0] <= 0, 0, backward.upstream())};
+  };
+  return prim::alias({where(x <= 0, 0, x)}, {x}, rule)[0];
+}
 
 Tensor squared_relu(const Tensor& x) { return square(relu(x)); }
 Tensor leaky_relu(const Tensor& x, double alpha) { return where(x > 0, x, alpha * x); }

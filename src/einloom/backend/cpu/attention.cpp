@@ -3,6 +3,8 @@
 
 #include "einloom/backend/cpu/attention.h"
 
+#include <atomic>
+
 #include "einloom/backend/cpu/attention/visibility.h"
 #include "einloom/backend/cpu/threads.h"
 #include "einloom/base/memory.h"
@@ -376,7 +378,7 @@ class Worker {
 }  // namespace
 
 void run_attention(const AttentionCall& call, Pointers in, Pointers out) {
-  // A few tasks for each thread even out the load, and each has to set up its own scratch memory.
+  // A few units of work for each thread even out the load.
   const Index threads = thread_count();
   const Index wanted = threads == 1 ? 1 : 4 * threads;
   const Index groups = call.batches / call.sharing;
@@ -385,12 +387,16 @@ void run_attention(const AttentionCall& call, Pointers in, Pointers out) {
                           ? 1
                           : std::min(divide_up(wanted, groups), divide_up(call.queries, kWidth));
   const Index units = groups * parts;
-  const Index tasks = std::min(units, wanted);
-  parallel_for(tasks, [&](Index task) HWY_ATTR {
+  // Neighbouring heads share cache lines, so a thread takes several units at once.
+  const Index portion = divide_up(units, 2 * wanted);
+  std::atomic<Index> next = 0;
+  parallel_for(std::min(units, threads), [&](Index /*task*/) HWY_ATTR {
     Worker worker(call, in, out);
-    for (Index unit = units * task / tasks; unit < units * (task + 1) / tasks; ++unit) {
-      for (Index member = 0; member < call.sharing; ++member) {
-        worker.run(unit / parts * call.sharing + member, unit % parts, parts);
+    for (Index first = 0; (first = next.fetch_add(portion)) < units;) {
+      for (Index unit = first; unit < std::min(units, first + portion); ++unit) {
+        for (Index member = 0; member < call.sharing; ++member) {
+          worker.run(unit / parts * call.sharing + member, unit % parts, parts);
+        }
       }
     }
   });

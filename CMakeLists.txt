@@ -17,6 +17,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 
 add_library(einloom_warnings INTERFACE)
 target_compile_options(einloom_warnings INTERFACE
@@ -48,9 +49,11 @@ if(EINLOOM_FFTW AND FFTW_FOUND)
 endif()
 
 # Planning code gains nothing from -O3, and builds faster without it.
-set(planning_sources ${library_sources})
-list(FILTER planning_sources EXCLUDE REGEX "/src/einloom/backend/cpu/")
-set_source_files_properties(${planning_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+target_compile_options(einloom PRIVATE $<$<CONFIG:Release>:-O2>)
+set(kernel_sources ${library_sources})
+list(FILTER kernel_sources INCLUDE REGEX "/src/einloom/backend/cpu/")
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+einloom_compile_by_folder(einloom)
 
 # An element's value must not depend on which of a fused loop's products the compiler made an FMA.
 set(fused_sources ${library_sources})

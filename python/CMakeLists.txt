@@ -5,6 +5,10 @@ file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(_core PRIVATE einloom einloom_warnings fmt::fmt Python::NumPy)
 
+einloom_compile_by_folder(_core)
+# NumPy's header defines `import_array` as a macro.
+set_source_files_properties(bindings/array_caster.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # The stubs are generated under the module's full name, so it is built inside a bare package.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/einloom)
 file(WRITE ${package}/__init__.py "")

@@ -16,6 +16,11 @@ namespace einloom::python {
 void import_numpy();
 
 bool is_numpy_array(nanobind::handle object);
+inline bool is_text(nanobind::handle object) { return nanobind::isinstance<nanobind::str>(object); }
+inline bool is_list(nanobind::handle object) {
+  return nanobind::isinstance<nanobind::tuple>(object) ||
+         nanobind::isinstance<nanobind::list>(object);
+}
 
 /// Reads a NumPy array or a DLPack tensor in place, and anything else as numpy.asarray does. Only
 /// misaligned or byte-swapped data is copied. The result keeps its memory alive, and may be dropped

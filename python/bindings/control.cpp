@@ -16,7 +16,7 @@ using namespace nb::literals;
 namespace einloom::python {
 namespace {
 
-using Dims = const std::optional<DimensionRefs>&;
+using MaybeDims = const std::optional<DimensionRefs>&;
 
 // A Python function that the graph keeps, and may copy or drop without the GIL.
 std::shared_ptr<nb::callable> keep(const nb::callable& function) {
@@ -25,10 +25,6 @@ std::shared_ptr<nb::callable> keep(const nb::callable& function) {
             const nb::gil_scoped_acquire acquire;
             delete kept;
           }};
-}
-
-bool is_list(nb::handle object) {
-  return nb::isinstance<nb::list>(object) || nb::isinstance<nb::tuple>(object);
 }
 
 // Users may give one tensor where a list is meant, and then get one back.
@@ -65,7 +61,7 @@ ArrayFunction array_function(const nb::callable& function) {
   };
 }
 
-CustomOptions options_of(Dims splittable, const std::optional<nb::callable>& gradient,
+CustomOptions options_of(MaybeDims splittable, const std::optional<nb::callable>& gradient,
                          const std::string& name) {
   CustomOptions options{.splittable_dims = splittable.value_or(DimensionRefs()), .name = name};
   if (!gradient) return options;
@@ -161,7 +157,7 @@ void bind_custom_operations(nb::module_& module) {
   module.def(
       "custom_operation",
       [](const nb::callable& function, const Tensors& inputs, const nb::sequence& outputs,
-         Dims splittable, Dims summed, const std::optional<nb::callable>& grad_function,
+         MaybeDims splittable, MaybeDims summed, const std::optional<nb::callable>& grad_function,
          const std::optional<Mesh>& mesh, const std::string& name) {
         std::vector<ResultType> types;
         for (const nb::handle output : outputs) {
@@ -187,9 +183,9 @@ void bind_custom_operations(nb::module_& module) {
 all of the other dimensions. `grad_function(op, *output_grads)` returns one gradient per input.)");
   module.def(
       "slicewise",
-      [](const nb::callable& function, const Tensors& xs, Dims shape, std::optional<DType> dtype,
-         Dims splittable, const std::optional<nb::callable>& grad_function,
-         const OptionalName& name) {
+      [](const nb::callable& function, const Tensors& xs, MaybeDims shape,
+         std::optional<DType> dtype, MaybeDims splittable,
+         const std::optional<nb::callable>& grad_function, const OptionalName& name) {
         return slicewise(array_function(function), xs, shape, dtype,
                          options_of(splittable, grad_function, name.value_or("slicewise")));
       },

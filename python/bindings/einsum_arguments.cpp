@@ -15,8 +15,6 @@ namespace {
   fail<TypeError>("{}, not {}.", expectation, nb::inst_name(object).c_str());
 }
 
-bool is_text(nb::handle object) { return PyUnicode_Check(object.ptr()); }
-
 std::string_view to_text(nb::handle object, std::string_view expectation) {
   if (!is_text(object)) fail_type(expectation, object);
   Py_ssize_t size = 0;

@@ -14,14 +14,10 @@ const T* unbox(nb::handle object) {
   return nb::isinstance<Boxed<T>>(object) ? &nb::cast<const Boxed<T>&>(object).value : nullptr;
 }
 
-bool is_text(nb::handle object) { return nb::isinstance<nb::str>(object); }
-bool is_sequence(nb::handle object) {
-  return nb::isinstance<nb::tuple>(object) || nb::isinstance<nb::list>(object);
-}
 std::string text_of(nb::handle object) { return nb::str(object).c_str(); }
 
 bool is_name_and_size(nb::handle object) {
-  return is_sequence(object) && nb::len(object) == 2 && is_text(object[0]) &&
+  return is_list(object) && nb::len(object) == 2 && is_text(object[0]) &&
          PyIndex_Check(nb::object(object[1]).ptr()) != 0;
 }
 
@@ -52,7 +48,7 @@ bool resembles_operand(nb::handle object) {
 }
 
 bool is_tensor_list(nb::handle object) {
-  return is_sequence(object) && nb::len(object) > 0 && nb::isinstance<Tensor>(object[0]);
+  return is_list(object) && nb::len(object) > 0 && nb::isinstance<Tensor>(object[0]);
 }
 
 Scalar to_scalar(nb::handle object) {
@@ -80,7 +76,7 @@ Dimension to_dimension(nb::handle object) {
     return fmt::format(R"({} is not a dimension, such as ("batch", 100))",
                        nb::repr(object).c_str());
   };
-  if (!is_sequence(object)) throw TypeError(refusal());
+  if (!is_list(object)) throw TypeError(refusal());
   Index size = 0;
   if (!is_name_and_size(object) || !nb::try_cast(object[1], size)) throw ValueError(refusal());
   return Shape{{text_of(object[0]), size}}[0];
@@ -113,7 +109,7 @@ LayoutRules to_layout_rules(nb::handle object) {
   std::vector<LayoutRules::Rule> rules;
   const bool is_dict = nb::isinstance<nb::dict>(object);
   for (const nb::handle rule : is_dict ? object.attr("items")() : nb::borrow(object)) {
-    if (!is_sequence(rule) || nb::len(rule) != 2 || !is_text(rule[0]) || !is_text(rule[1])) {
+    if (!is_list(rule) || nb::len(rule) != 2 || !is_text(rule[0]) || !is_text(rule[1])) {
       fail(R"({} is not a layout rule, such as ("batch", "rows"))", nb::repr(rule).c_str());
     }
     rules.emplace_back(text_of(rule[0]), text_of(rule[1]));

@@ -38,9 +38,10 @@ std::vector<T> convert_entries(nb::handle object, T (*convert)(nb::handle)) {
 
 bool is_number(nb::handle object) {
   PyObject* raw = object.ptr();
+  int rank = -1;
   return PyLong_Check(raw) || PyFloat_Check(raw) || PyComplex_Check(raw) ||
          (nb::hasattr(object, "__array__") &&
-          nb::getattr(object, "ndim", nb::none()).equal(nb::int_(0)));
+          nb::try_cast(nb::getattr(object, "ndim", nb::none()), rank) && rank == 0);
 }
 
 bool resembles_operand(nb::handle object) {

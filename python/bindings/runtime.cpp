@@ -63,8 +63,7 @@ void use_file(const Runtime& runtime, const io::Path& path, nb::handle variables
   (selected.*method)(path, options...);
 }
 
-nb::typed<nb::tuple, nb::slice, nb::ellipsis> local_slices(const Runtime& runtime,
-                                                           const Tensor& tensor) {
+nb::tuple local_slices(const Runtime& runtime, const Tensor& tensor) {
   nb::list slices;
   for (const auto [begin, end] : runtime.local_box(tensor)) slices.append(nb::slice(begin, end));
   return nb::tuple(slices);

@@ -17,7 +17,7 @@ using PyLayout = Boxed<LayoutRules>;
 template <class T, class Result, class... Args>
 auto unboxing(Result (T::*method)(Args...) const) {
   return [method](const Boxed<T>& self, Args... args) -> std::remove_cvref_t<Result> {
-    return (self.value.*method)(args...);
+    return (self.value.*method)(std::forward<Args>(args)...);
   };
 }
 

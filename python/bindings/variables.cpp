@@ -19,7 +19,8 @@ struct ScopeManager {
 thread_local std::list<VariableScope> entered_scopes;
 
 void bind_initializers(nb::module_& parent) {
-  nb::class_<Boxed<Initializer>>(parent, "Initializer", "Computes a variable's first value.");
+  const nb::class_<Boxed<Initializer>> type(parent, "Initializer",
+                                            "Computes a variable's first value.");
   nb::module_ module = parent.def_submodule("initializers", "First values for variables.");
   module.def("constant", initializers::constant, "value"_a, "One number everywhere.");
   module.def("zeros", initializers::zeros, "Zeros.");

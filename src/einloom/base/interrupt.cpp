@@ -9,7 +9,7 @@ namespace {
 // Prompt to a person, and rare enough that waiting for Python's lock costs little.
 constexpr std::int64_t kMillisecondsBetweenChecks = 100;
 
-thread_local InterruptScope* innermost = nullptr;
+thread_local InterruptScope* innermost_scope = nullptr;
 
 // The coarse clock reads no hardware counter.
 std::int64_t milliseconds() {
@@ -22,23 +22,24 @@ std::int64_t milliseconds() {
 
 InterruptScope::InterruptScope(void (*check)())
     : check_(check),
-      outer_(std::exchange(innermost, this)),
-      thread_(static_cast<const void*>(&innermost)),
+      outer_(std::exchange(innermost_scope, this)),
+      thread_(static_cast<const void*>(&innermost_scope)),
       next_check_(milliseconds() + kMillisecondsBetweenChecks) {}
 
-InterruptScope::~InterruptScope() { innermost = outer_; }
+InterruptScope::~InterruptScope() { innermost_scope = outer_; }
 
-InterruptScope* InterruptScope::current() { return innermost; }
+InterruptScope* InterruptScope::current() { return innermost_scope; }
 
-InterruptScope::Helper::Helper(InterruptScope* scope) : outer_(std::exchange(innermost, scope)) {}
+InterruptScope::Helper::Helper(InterruptScope* scope)
+    : outer_(std::exchange(innermost_scope, scope)) {}
 
-InterruptScope::Helper::~Helper() { innermost = outer_; }
+InterruptScope::Helper::~Helper() { innermost_scope = outer_; }
 
 void check_interrupt() {
-  InterruptScope* scope = innermost;
+  InterruptScope* scope = innermost_scope;
   if (scope == nullptr || scope->check_ == nullptr) return;
   if (scope->has_fired_) std::rethrow_exception(scope->reason_);
-  if (scope->thread_ != static_cast<const void*>(&innermost)) return;
+  if (scope->thread_ != static_cast<const void*>(&innermost_scope)) return;
   if (milliseconds() < scope->next_check_) return;
   try {
     scope->check_();

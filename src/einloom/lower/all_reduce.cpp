@@ -47,6 +47,7 @@ class AllReduce final : public Shipment {
     const Box own{chunk(count_, own_place_)};
     if (!is_empty(own)) {
       std::vector<Fragment> terms;
+      terms.reserve(ranks_.size());
       for (Index place = 0; place < std::ssize(ranks_); ++place) {
         terms.push_back({own, place == own_place_ ? terms_.value().view(own[0].begin, own)
                                                   : arrivals_->view(arrival(place).begin, own)});

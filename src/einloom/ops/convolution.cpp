@@ -98,7 +98,8 @@ Tensor interleave_phases(const Tensor& y, const Tensor& filter, const Slides& sl
     by_phase = by_phase + Shape{{by_phase.unused_name("_phase"), strides[i]}};
     rounded = rounded.resize_dimension(part[axis], part[axis].size * strides[i]);
   }
-  const Tensor phases = prim::view(prim::concat(parts, one_phase.name, one_phase.name), by_phase, from_parts);
+  const Tensor phases =
+      prim::view(prim::concat(parts, one_phase.name, one_phase.name), by_phase, from_parts);
   return prim::view(prim::unview(phases, rounded, interleaving), shape,
                     identity_map(shape.ndims()));
 }

@@ -125,7 +125,7 @@ using F = ScalarFunction;
 
 // function(b, a), with its dimensions in the order that function(a, b) has.
 Tensor mirrored(F function, const Operand& a, const Operand& b) {
-  const Tensor result = prim::apply(function, {b, a});
+  Tensor result = prim::apply(function, {b, a});
   if (a.tensor() == nullptr || b.tensor() == nullptr) return result;
   return prim::broadcast(result, prim::broadcast_shape("", {*a.tensor(), *b.tensor()}));
 }

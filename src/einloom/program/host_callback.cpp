@@ -43,6 +43,7 @@ HostKernel callback_kernel(const BoundCall& given, const HostBackend& backend) {
     const prim::Callback& callback = *bound.as<prim::Callback>();
     const Signature& signature = callback.signature;
     std::vector<Array> arguments;
+    arguments.reserve(inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       arguments.push_back(as_array(bound, reads[i], signature.operands[i], inputs[i]));
     }

@@ -6,6 +6,6 @@
 namespace einloom {
 
 /// Calls a user's function on arrays over the operands, and checks and stores what it returns.
-HostKernel callback_kernel(const BoundCall& bound, const HostBackend& backend);
+HostKernel callback_kernel(const BoundCall& given, const HostBackend& backend);
 
 }  // namespace einloom

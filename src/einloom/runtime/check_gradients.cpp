@@ -56,6 +56,7 @@ double check_gradients(const Runtime& runtime, const std::vector<Tensor>& ys,
       const auto above = replay(mesh.graph(), ids_of(ys), {{x.id(), x + step * direction}});
       const auto below = replay(mesh.graph(), ids_of(ys), {{x.id(), x - step * direction}});
       std::vector<Tensor> changes;
+      changes.reserve(ys.size());
       for (std::size_t i = 0; i < ys.size(); ++i) {
         changes.push_back(real_dot(weights[i].value_or(ys[i]), above[i] - below[i], mesh));
       }

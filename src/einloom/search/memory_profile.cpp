@@ -115,10 +115,7 @@ std::vector<Objective::Scope> MemoryProfile::scopes() const {
 double MemoryProfile::bound(int mesh, const Assignment& assignment, double /*enough*/) {
   const Space::Mesh& own = space_.meshes()[mesh];
   const std::vector<AxisSet> reach = space_.reach(own, assignment);
-  std::vector<double> parts;
-  parts.reserve(kinds_.size());
-  for (const Names& names : kinds_)
-    parts.push_back(space_.most_parts(own, assignment, reach, names));
+  const std::vector<double> parts = space_.most_parts(own, assignment, reach, kinds_);
   double peak = 0;
   for (const std::vector<double>& moment : moments_) {
     // Quotients, unlike products with reciprocals, are exact for even splits; so ties are ties.

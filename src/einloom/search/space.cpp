@@ -186,6 +186,15 @@ std::vector<AxisSet> Space::reach(const Mesh& mesh, const Assignment& assignment
   return axes;
 }
 
+std::vector<double> Space::most_parts(const Mesh& mesh, const Assignment& assignment,
+                                      const std::vector<AxisSet>& reach,
+                                      const std::vector<Names>& spaces) const {
+  std::vector<double> parts;
+  parts.reserve(spaces.size());
+  for (const Names& names : spaces) parts.push_back(most_parts(mesh, assignment, reach, names));
+  return parts;
+}
+
 double Space::most_parts(const Mesh& mesh, const Assignment& assignment,
                          const std::vector<AxisSet>& reach, const Names& names) const {
   AxisSet all = 0;

@@ -61,6 +61,11 @@ class Space {
   double most_parts(const Mesh& mesh, const Assignment& assignment,
                     const std::vector<AxisSet>& reach, const Names& names) const;
 
+  /// The same for each of several spaces.
+  std::vector<double> most_parts(const Mesh& mesh, const Assignment& assignment,
+                                 const std::vector<AxisSet>& reach,
+                                 const std::vector<Names>& spaces) const;
+
   /// The rules for some decided names, or for all with the pinned ones.
   LayoutRules rules(const Mesh& mesh, const Assignment& assignment, const Names& names) const;
   LayoutRules rules(const Mesh& mesh, const Assignment& assignment) const;

@@ -106,10 +106,7 @@ std::vector<Objective::Scope> StepTime::scopes() const {
 double StepTime::bound(int mesh, const Assignment& assignment, double enough) {
   const Space::Mesh& own = space_.meshes()[mesh];
   const std::vector<AxisSet> reach = space_.reach(own, assignment);
-  std::vector<double> parts;
-  parts.reserve(kinds_.size());
-  for (const Names& names : kinds_)
-    parts.push_back(space_.most_parts(own, assignment, reach, names));
+  const std::vector<double> parts = space_.most_parts(own, assignment, reach, kinds_);
 
   Assignment key;
   const auto is_decided = [&](const Term& term) {

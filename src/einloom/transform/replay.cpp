@@ -25,6 +25,7 @@ std::vector<Tensor> replay(const Graph& graph, const std::vector<ValueId>& roots
     const Node& node = data.nodes[index];
     if (std::ranges::none_of(node.operands, is_replaced)) continue;
     std::vector<ResultType> types;
+    types.reserve(node.results.size());
     for (const ValueId id : node.results) {
       types.push_back({data.values[id].dtype, data.values[id].shape, data.values[id].mesh});
     }

@@ -192,7 +192,8 @@ class Compiler {
     for (int i = 0; i < 3; ++i) {
       const bool may_be_uniform = kernel.takes_uniform || value.uniform();
       instruction.in[i] = may_be_uniform ? packed(operands[i]) : whole_tile(operands[i]);
-      // A uniform result may overwrite its operand, whose first vector then can't stand for the rest.
+      // A uniform result may overwrite its operand, whose first vector then can't stand for the
+      // rest.
       if (kernel.takes_uniform && values_[operands[i]].uniform() && !value.uniform()) {
         instruction.uniform |= 1U << i;
       }

@@ -18,7 +18,7 @@ void bind_variables(nanobind::module_& module);
 void bind_nn(nanobind::module_& module);
 void bind_optimizers(nanobind::module_& module);
 void bind_more_layers(nanobind::module_& module);
-void bind_transformer(nanobind::module_& parent);
+void bind_transformer(nanobind::module_& module);
 void bind_attention(nanobind::module_& module);
 void bind_auto_layout(nanobind::module_& module);
 void bind_runtime(nanobind::module_& module);

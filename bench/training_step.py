@@ -117,9 +117,16 @@ def main():
         default=[100, 784, 1024, 10],
         metavar=("BATCH", "PIXELS", "HIDDEN", "CLASSES"),
     )
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="keep each engine's best median of these"
+    )
     options = parser.parse_args()
     engines = [*LAYOUTS, *options.peers]
-    results = {e: harness.run_engine(e, [options.sizes], options.peers_python)[0] for e in engines}
+    rounds = [
+        {e: harness.run_engine(e, [options.sizes], options.peers_python)[0] for e in engines}
+        for _ in range(options.rounds)
+    ]
+    results = {e: min((run[e] for run in rounds), key=lambda r: r["seconds"]) for e in engines}
     fastest = min((results[peer]["seconds"] for peer in options.peers), default=np.nan)
     for engine, result in results.items():
         np.testing.assert_allclose(result["losses"], results["einloom"]["losses"], rtol=1e-3)

@@ -48,6 +48,8 @@ struct Block {
       } else if constexpr (Uniform || Operation > Store) {
         x[i] = compute<Operation>(x[i], uniform);
       } else {
+        // A block reads each operand in one burst, so the next arrives during its arithmetic.
+        if constexpr (Count > 4) __builtin_prefetch(at + Count * kLanes<T>);
         x[i] = compute<Operation>(x[i], Count > 0 ? hn::LoadU(d, at) : load_first(at, rest));
       }
     }

@@ -5,6 +5,7 @@
 
 #include "einloom/backend/cpu/fused/tile_runner.h"
 #include "einloom/backend/cpu/threads.h"
+#include "einloom/base/box.h"
 #include "einloom/base/memory.h"
 
 namespace einloom::cpu {
@@ -60,7 +61,7 @@ class DividedProgram {
 
   /// Where part number `part` of `parts` nearly equal ones begins.
   static Index share(Index count, Index part, Index parts) {
-    return count / parts * part + std::min(part, count % parts);
+    return split_interval({0, count}, parts, part).begin;
   }
 
   Index task_count(Index threads) const {

@@ -211,6 +211,14 @@ def test_a_profile_has_every_instruction_of_the_first_calls(tmp_path):
         el.Runtime(d.graph, profile=tmp_path / "missing" / "trace.json")
 
 
+def test_a_profile_has_one_slice_for_loops_that_run_as_one_kernel(tmp_path):
+    x, path = el.zeros(el.Mesh(el.Graph(), "mesh"), "rows:1024,cols:1024"), tmp_path / "trace.json"
+    weights = el.softmax(el.get_variable(x.mesh, "w", x.shape, initializer=x), "cols")
+    assert el.Runtime(x.graph, profile=path).run([weights])[0][0, 0] == 1 / 1024
+    events = json.loads(path.read_text())["traceEvents"]
+    assert any("loop[max]" in event["name"] for event in events)
+
+
 ON_RANKS = """
 import sys
 import numpy as np

@@ -76,7 +76,9 @@ class HostExecutable final : public Executable {
       std::vector<StridedAccess> inputs = bind(instruction.inputs);
       std::vector<StridedAccess> outputs = bind(instruction.outputs);
       if (run != joined.end() && index >= run->instructions.begin) {
-        if (index == run->instructions.begin) steps_.push_back({.kernel = run->kernel});
+        if (index == run->instructions.begin) {
+          steps_.push_back({.kernel = run->kernel, .instruction = &instruction});
+        }
         steps_.back().input_count += inputs.size() + outputs.size();
         if (index + 1 == run->instructions.end) ++run;
         continue;

@@ -1,6 +1,7 @@
 #include "einloom/ir/graph_data.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "einloom/program/program.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "einloom/base/memory.h"
 #include "einloom/prim/scalar_table.h"

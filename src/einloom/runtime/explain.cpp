@@ -1,6 +1,7 @@
 #include "einloom/runtime/explain.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

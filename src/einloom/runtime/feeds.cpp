@@ -1,6 +1,7 @@
 #include "einloom/runtime/feeds.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstring>
 

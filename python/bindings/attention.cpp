@@ -12,11 +12,9 @@ using namespace nb::literals;
 namespace einloom::python {
 namespace {
 
-using OptionalTensor = std::optional<Tensor>;
-using Dims = std::optional<DimensionRefs>;
 using Matrices = std::optional<std::variant<Tensor, std::vector<Tensor>>>;
 
-layers::HeadMixing to_mixing(const Matrices& matrices, const Dims& summed_dims) {
+layers::HeadMixing to_mixing(const Matrices& matrices, const OptionalDims& summed_dims) {
   layers::HeadMixing mixing{.summed_dims = summed_dims.value_or(DimensionRefs())};
   if (!matrices) return mixing;
   const auto* single = std::get_if<Tensor>(&*matrices);
@@ -50,9 +48,10 @@ void bind_attention(nb::module_& module) {
              const OptionalTensor& memory_sequence_id,
              const std::optional<std::pair<Index, Index>>& window,
              const OptionalTensor& query_position, const OptionalTensor& memory_position,
-             double dropout_rate, const Dims& dropout_broadcast_dims, const Matrices& logits_mixing,
-             const Dims& logits_summed_dims, const Matrices& weights_mixing,
-             const Dims& weights_summed_dims, bool fused, const OptionalName& name) {
+             double dropout_rate, const OptionalDims& dropout_broadcast_dims,
+             const Matrices& logits_mixing, const OptionalDims& logits_summed_dims,
+             const Matrices& weights_mixing, const OptionalDims& weights_summed_dims, bool fused,
+             const OptionalName& name) {
             layers::AttentionOptions options{
                 .length_dim = length_dim,
                 .memory_length_dim = memory_length_dim,

@@ -16,8 +16,6 @@ using namespace nb::literals;
 namespace einloom::python {
 namespace {
 
-using MaybeDims = const std::optional<DimensionRefs>&;
-
 // A Python function that the graph keeps, and may copy or drop without the GIL.
 std::shared_ptr<nb::callable> keep(const nb::callable& function) {
   return {new nb::callable(function), [](nb::callable* kept) {
@@ -61,8 +59,8 @@ ArrayFunction array_function(const nb::callable& function) {
   };
 }
 
-CustomOptions options_of(MaybeDims splittable, const std::optional<nb::callable>& gradient,
-                         const std::string& name) {
+CustomOptions options_of(const OptionalDims& splittable,
+                         const std::optional<nb::callable>& gradient, const std::string& name) {
   CustomOptions options{.splittable_dims = splittable.value_or(DimensionRefs()), .name = name};
   if (!gradient) return options;
   options.gradient = [kept = keep(*gradient)](const Operation& operation, const Tensors& upstream) {
@@ -157,8 +155,9 @@ void bind_custom_operations(nb::module_& module) {
   module.def(
       "custom_operation",
       [](const nb::callable& function, const Tensors& inputs, const nb::sequence& outputs,
-         MaybeDims splittable, MaybeDims summed, const std::optional<nb::callable>& grad_function,
-         const std::optional<Mesh>& mesh, const std::string& name) {
+         const OptionalDims& splittable, const OptionalDims& summed,
+         const std::optional<nb::callable>& grad_function, const std::optional<Mesh>& mesh,
+         const std::string& name) {
         std::vector<ResultType> types;
         for (const nb::handle output : outputs) {
           if (!is_list(output) || nb::len(output) != 2)
@@ -183,8 +182,8 @@ void bind_custom_operations(nb::module_& module) {
 all of the other dimensions. `grad_function(op, *output_grads)` returns one gradient per input.)");
   module.def(
       "slicewise",
-      [](const nb::callable& function, const Tensors& xs, MaybeDims shape,
-         std::optional<DType> dtype, MaybeDims splittable,
+      [](const nb::callable& function, const Tensors& xs, const OptionalDims& shape,
+         std::optional<DType> dtype, const OptionalDims& splittable,
          const std::optional<nb::callable>& grad_function, const OptionalName& name) {
         return slicewise(array_function(function), xs, shape, dtype,
                          options_of(splittable, grad_function, name.value_or("slicewise")));

@@ -99,9 +99,7 @@ constexpr Entry<Tensor(const Tensor&, const DimensionRefs&, const std::optional<
         {"reduce_logsumexp", reduce_logsumexp, "log(sum(exp(x))), without overflow."},
 };
 
-using OptionalShape = std::optional<DimensionRefs>;
-
-Tensor finish(const Tensor& x, const OptionalShape& output_shape, const OptionalName& name) {
+Tensor finish(const Tensor& x, const OptionalDims& output_shape, const OptionalName& name) {
   return with_name(output_shape ? broadcast(x, *output_shape) : x, name);
 }
 
@@ -115,14 +113,14 @@ void bind_elementwise(nb::module_& module) {
   for (const auto& entry : kBinary) {
     module.def(
         entry.name,
-        [&entry](const Operand& a, const Operand& b, const OptionalShape& shape,
+        [&entry](const Operand& a, const Operand& b, const OptionalDims& shape,
                  const OptionalName& name) { return finish(entry.function(a, b), shape, name); },
         "x1"_a, "x2"_a, output_shape, name_argument(), entry.doc);
   }
   for (const auto& entry : kReductions) {
     module.def(
         entry.name,
-        [&entry](const Tensor& x, const OptionalShape& shape, const OptionalShape& reduced_dim,
+        [&entry](const Tensor& x, const OptionalDims& shape, const OptionalDims& reduced_dim,
                  const OptionalName& name) {
           return with_name(entry.function(x, {shape, reduced_dim}), name);
         },
@@ -135,7 +133,7 @@ void bind_elementwise(nb::module_& module) {
   }
   module.def(
       "where",
-      [](const Tensor& condition, const Operand& a, const Operand& b, const OptionalShape& shape,
+      [](const Tensor& condition, const Operand& a, const Operand& b, const OptionalDims& shape,
          const OptionalName& name) { return finish(where(condition, a, b), shape, name); },
       "condition"_a, "if_true"_a, "if_false"_a, output_shape, name_argument(),
       "Selects, so that NaN or infinity in the other operand does no harm.");

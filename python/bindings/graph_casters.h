@@ -50,6 +50,8 @@ template <class T, auto convert>
 using OptionalCaster =
     DeferringCaster<std::optional<T>, unless_none<T, convert>, anything, nullptr>;
 
+using OptionalDims = std::optional<DimensionRefs>;
+using OptionalTensor = std::optional<Tensor>;
 using OptionalName = std::optional<std::string>;
 
 inline Tensor with_name(const Tensor& tensor, const OptionalName& name) {

@@ -1,7 +1,6 @@
-#include "models.h"
-
 #include <nanobind/stl/filesystem.h>
 
+#include "bindings.h"
 #include "einloom/models/byte_model.h"
 #include "einloom/models/t5.h"
 #include "einloom/models/text_data.h"

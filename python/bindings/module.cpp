@@ -4,7 +4,6 @@
 #include "bindings.h"
 #include "einloom/base/error.h"
 #include "einloom/base/interrupt.h"
-#include "models.h"
 
 namespace nb = nanobind;
 
@@ -39,9 +38,8 @@ NB_MODULE(_core, module) {
   einloom::python::bind_operations(module);
   einloom::python::bind_sequences(module);
   einloom::python::bind_variables(module);
-  einloom::python::bind_nn(module);
+  einloom::python::bind_layers(module);
   einloom::python::bind_optimizers(module);
-  einloom::python::bind_more_layers(module);
   einloom::python::bind_transformer(module);
   einloom::python::bind_attention(module);
   einloom::python::bind_auto_layout(module);

@@ -1,8 +1,15 @@
 #include <nanobind/stl/pair.h>
 
 #include "bindings.h"
-#include "einloom/einloom.h"
+#include "einloom/ops/creation.h"
+#include "einloom/ops/indexing.h"
+#include "einloom/ops/named_einsum.h"
+#include "einloom/ops/random.h"
+#include "einloom/ops/reductions.h"
+#include "einloom/ops/reshape.h"
+#include "einloom/ops/slicing.h"
 #include "einloom/runtime/array_copy.h"
+#include "einloom/transform/gradients.h"
 #include "graph_casters.h"
 
 namespace nb = nanobind;
@@ -69,6 +76,7 @@ void bind_shaping(nb::module_& module) {
              "Repeats x along the dimensions of `new_shape` that it lacks.");
   module.def("rename_dimension", rename_dimension, "x"_a, "old_name"_a, "new_name"_a,
              "Renames a dimension; the data moves if the new name has another layout.");
+  module.def("anonymize", anonymize, "x"_a, "x under names that no layout splits.");
   constexpr const char* kReplaceDoc = "Puts new dimensions in place of consecutive old ones.";
   module.def(
       "replace_dimensions",
@@ -138,11 +146,10 @@ void bind_operations(nb::module_& module) {
   bind_shaping(module);
   bind_indexing(module);
 
-  using Dims = const std::optional<DimensionRefs>&;
   module.def(
-      "einsum", naming(+[](const std::vector<Tensor>& xs, Dims shape, Dims reduced) {
-        return einsum(xs, shape, reduced);
-      }),
+      "einsum",
+      naming(+[](const std::vector<Tensor>& xs, const OptionalDims& shape,
+                 const OptionalDims& reduced) { return einsum(xs, shape, reduced); }),
       "xs"_a, "output_shape"_a = nb::none(), "reduced_dims"_a = nb::none(), name_argument(),
       "Multiplies tensors by name, and sums over the dimensions that `output_shape` lacks, or "
       "over `reduced_dims`, or else over those that occur more than once.");
@@ -156,6 +163,10 @@ void bind_operations(nb::module_& module) {
       },
       "ys"_a, "xs"_a, "grad_ys"_a = nb::none(),
       "The gradient of the sum of `ys` with respect to each of `xs`; None where there is no path.");
+  // Mesh TensorFlow defines these under names that leave Python's own alone.
+  for (const std::string name : {"abs", "pow", "range", "slice"}) {
+    module.attr(("mtf_" + name).c_str()) = module.attr(name.c_str());
+  }
 }
 
 }  // namespace einloom::python

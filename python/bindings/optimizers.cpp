@@ -15,9 +15,9 @@ namespace {
 using optimize::Optimizer;
 using Patterns = const std::optional<optimize::NamePatterns>&;
 
-template <class Adam, class Options>
+template <class Adam>
 void bind_adam(nb::module_& module, const char* name, const char* description) {
-  const Options defaults;
+  const optimize::AdamOptions defaults;
   nb::class_<Adam, Optimizer>(module, name, description)
       .def(
           "__init__",
@@ -26,9 +26,9 @@ void bind_adam(nb::module_& module, const char* name, const char* description) {
             new (self) Adam(learning_rate, {weight_decay_rate, beta_1, beta_2, epsilon,
                                             excluded.value_or(optimize::NamePatterns())});
           },
-          "learning_rate"_a, "weight_decay_rate"_a = defaults.weight_decay_rate,
-          "beta_1"_a = defaults.beta_1, "beta_2"_a = defaults.beta_2,
-          "epsilon"_a = defaults.epsilon, "exclude_from_weight_decay"_a = nb::none());
+          "learning_rate"_a, "weight_decay_rate"_a = Adam::kWeightDecayRate,
+          "beta_1"_a = defaults.beta_1, "beta_2"_a = defaults.beta_2, "epsilon"_a = Adam::kEpsilon,
+          "exclude_from_weight_decay"_a = nb::none());
 }
 
 void bind_adafactor(nb::module_& module) {
@@ -76,9 +76,9 @@ void bind_optimize(nb::module_ module) {
   nb::class_<optimize::MomentumOptimizer, Optimizer>(module, "MomentumOptimizer",
                                                      "Gradient descent with momentum.")
       .def(nb::init<Operand, double>(), "learning_rate"_a, "momentum"_a);
-  bind_adam<optimize::AdamWOptimizer, optimize::AdamWOptions>(
-      module, "AdamWOptimizer", "Adam with bias correction and decoupled weight decay.");
-  bind_adam<optimize::AdamWeightDecayOptimizer, optimize::AdamWeightDecayOptions>(
+  bind_adam<optimize::AdamWOptimizer>(module, "AdamWOptimizer",
+                                      "Adam with bias correction and decoupled weight decay.");
+  bind_adam<optimize::AdamWeightDecayOptimizer>(
       module, "AdamWeightDecayOptimizer", "AdamW without the bias correction, as BERT had it.");
   bind_adafactor(module);
 }

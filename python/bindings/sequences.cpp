@@ -4,11 +4,9 @@
 #include "bindings.h"
 #include "einloom/base/error.h"
 #include "einloom/ops/random.h"
-#include "einloom/ops/reshape.h"
 #include "einloom/ops/selection.h"
 #include "einloom/ops/sequence.h"
 #include "einloom/ops/slicing.h"
-#include "einloom/shard/mesh_queries.h"
 #include "graph_casters.h"
 
 namespace nb = nanobind;
@@ -102,33 +100,12 @@ void bind_choices(nb::module_& module) {
              "int32 positions drawn from softmax(logits / temperature); at 0, the argmax.");
   module.def("dropout",
              naming(+[](const Tensor& x, bool is_training, std::optional<double> keep_prob,
-                        std::optional<double> rate, const std::optional<DimensionRefs>& noise) {
+                        std::optional<double> rate, const OptionalDims& noise) {
                return dropout(x, is_training, {keep_prob, rate, noise});
              }),
              "x"_a, "is_training"_a, "keep_prob"_a = nb::none(), "rate"_a = nb::none(),
              "noise_shape"_a = nb::none(), name_argument(),
              "While training, zeroes elements at random and divides the rest by `keep_prob`.");
-}
-
-void bind_dimensions(nb::module_& module) {
-  module.def(
-      "combined_dimension", combined_dimension, "dims"_a, name_argument(),
-      "One dimension with as many entries as `dims` together, by default named as the first.");
-  module.def("anonymous_shape", anonymous_shape, "shape"_a,
-             "The same sizes, under names that no layout splits.");
-  module.def("anonymize", anonymize, "x"_a, "x under names that no layout splits.");
-  module.def("tensor_dim_to_mesh_dim_size", tensor_dim_to_mesh_dim_size, "layout"_a, "mesh_shape"_a,
-             "tensor_dim"_a, "How many ways a dimension is split.");
-  module.def("tensor_dim_to_size_per_split", tensor_dim_to_size_per_split, "layout"_a,
-             "mesh_shape"_a, "tensor_dim"_a, "The size of the largest part of a dimension.");
-  module.def("pnum_to_processor_coordinates", pnum_to_processor_coordinates, "mesh_shape"_a,
-             "pnum"_a, "A processor's coordinates. Processors are numbered in C order.");
-  module.def("processor_coordinates_to_pnum", processor_coordinates_to_pnum, "mesh_shape"_a,
-             "coord"_a, "The number of the processor at these coordinates.");
-  module.def("pnum_to_group", pnum_to_group, "mesh_shape"_a, "group_dims"_a, "pnum"_a,
-             "The number of a processor's group in processor_groups.");
-  module.def("processor_groups", processor_groups, "mesh_shape"_a, "group_dims"_a,
-             "The lists of processors that differ only along the mesh axes `group_dims`.");
 }
 
 }  // namespace
@@ -137,10 +114,6 @@ void bind_sequences(nb::module_& module) {
   bind_parts(module);
   bind_neighbours(module);
   bind_choices(module);
-  bind_dimensions(module);
-  for (const std::string name : {"abs", "pow", "range", "slice"}) {
-    module.attr(("mtf_" + name).c_str()) = module.attr(name.c_str());
-  }
 }
 
 }  // namespace einloom::python

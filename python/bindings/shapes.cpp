@@ -2,6 +2,8 @@
 #include <nanobind/stl/set.h>
 
 #include "bindings.h"
+#include "einloom/ops/reshape.h"
+#include "einloom/shard/mesh_queries.h"
 #include "graph_casters.h"
 
 namespace nb = nanobind;
@@ -111,6 +113,26 @@ void bind_layout_rules(nb::module_& module) {
       });
 }
 
+void bind_dimension_queries(nb::module_& module) {
+  module.def(
+      "combined_dimension", combined_dimension, "dims"_a, name_argument(),
+      "One dimension with as many entries as `dims` together, by default named as the first.");
+  module.def("anonymous_shape", anonymous_shape, "shape"_a,
+             "The same sizes, under names that no layout splits.");
+  module.def("tensor_dim_to_mesh_dim_size", tensor_dim_to_mesh_dim_size, "layout"_a, "mesh_shape"_a,
+             "tensor_dim"_a, "How many ways a dimension is split.");
+  module.def("tensor_dim_to_size_per_split", tensor_dim_to_size_per_split, "layout"_a,
+             "mesh_shape"_a, "tensor_dim"_a, "The size of the largest part of a dimension.");
+  module.def("pnum_to_processor_coordinates", pnum_to_processor_coordinates, "mesh_shape"_a,
+             "pnum"_a, "A processor's coordinates. Processors are numbered in C order.");
+  module.def("processor_coordinates_to_pnum", processor_coordinates_to_pnum, "mesh_shape"_a,
+             "coord"_a, "The number of the processor at these coordinates.");
+  module.def("pnum_to_group", pnum_to_group, "mesh_shape"_a, "group_dims"_a, "pnum"_a,
+             "The number of a processor's group in processor_groups.");
+  module.def("processor_groups", processor_groups, "mesh_shape"_a, "group_dims"_a,
+             "The lists of processors that differ only along the mesh axes `group_dims`.");
+}
+
 template <class T>
 nb::object none_or(const std::optional<T>& value) {
   return value ? nb::cast(*value) : nb::none();
@@ -121,6 +143,7 @@ nb::object none_or(const std::optional<T>& value) {
 void bind_shapes(nb::module_& module) {
   bind_shape(module);
   bind_layout_rules(module);
+  bind_dimension_queries(module);
   module.def("convert_to_dimension", none_or<Dimension>, "d"_a.none(),
              nb::sig("def convert_to_dimension(d: " EINLOOM_PY_DIMENSION
                      " | None) -> einloom._dimension.Dimension | None"),

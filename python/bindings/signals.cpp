@@ -58,9 +58,8 @@ void bind_fourier(nb::module_& module) {
   const auto def_fft = [&](const char* name, decltype(fft)* function, const char* doc) {
     module.def(
         name,
-        [function](const Tensor& x, const DimensionRefs& dims,
-                   const std::optional<DimensionRefs>& new_dims, const OptionalName& norm,
-                   const OptionalName& label) {
+        [function](const Tensor& x, const DimensionRefs& dims, const OptionalDims& new_dims,
+                   const OptionalName& norm, const OptionalName& label) {
           return with_name(function(x, dims, {new_dims, norm.value_or("backward")}), label);
         },
         "x"_a, "dims"_a, "new_dims"_a = nb::none(), "norm"_a = nb::none(), name_argument(), doc);

@@ -14,7 +14,6 @@ namespace einloom::python {
 namespace {
 
 using namespace transformer;
-using OptionalTensor = std::optional<Tensor>;
 using Text = const std::string&;
 
 // What a Python subclass of TransformerLayer is to C++, until it defines `call`.

@@ -11,8 +11,7 @@ using OptionalTypes = std::optional<VariableDType>;
 
 /// From "train" or "eval".
 inline transformer::Mode to_mode(const std::string& mode) {
-  return static_cast<transformer::Mode>(
-      transformer::expect_choice("mode", mode, {"train", "eval"}));
+  return static_cast<transformer::Mode>(expect_choice("mode", mode, {"train", "eval"}));
 }
 
 void bind_transformer_layers(nanobind::module_& module);

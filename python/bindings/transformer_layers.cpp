@@ -1,9 +1,4 @@
-#include <nanobind/stl/pair.h>
-
-#include "bindings.h"
 #include "einloom/base/fail.h"
-#include "einloom/nn/embedding.h"
-#include "einloom/nn/norms.h"
 #include "einloom/nn/transformer/attention_layers.h"
 #include "einloom/nn/transformer/conv_layers.h"
 #include "einloom/nn/transformer/moe.h"
@@ -22,7 +17,7 @@ using Text = const std::string&;
 
 Names to_activations(nb::handle object) {
   Names names;
-  if (!nb::try_cast(nb::isinstance<nb::str>(object) ? nb::make_tuple(object) : object, names)) {
+  if (!nb::try_cast(is_text(object) ? nb::make_tuple(object) : object, names)) {
     fail<TypeError>("activation must be a name or a list of names, not {}",
                     nb::repr(object).c_str());
   }
@@ -179,78 +174,7 @@ void bind_local_layers(nb::module_& module) {
           "pointwise_filter_initializer_scale"_a = 1.0, "activation"_a = "linear");
 }
 
-template <Tensor (*norm)(const Tensor&, const DimensionRef&, const layers::NormOptions&)>
-void bind_norm(nb::module_& module, const char* name, const char* doc) {
-  module.def(
-      name,
-      [](const Tensor& x, const DimensionRef& dim, double epsilon, const OptionalName& scope) {
-        return norm(x, dim, {epsilon, scope});
-      },
-      "x"_a, "dim"_a, "epsilon"_a = layers::NormOptions().epsilon, name_argument(), doc);
-}
-
-void bind_functions(nb::module_ module) {
-  bind_norm<layers::rms_norm>(module, "rms_norm", "x / sqrt(mean(x²) + epsilon) * scale.");
-  bind_norm<layers::layer_norm>(module, "layer_norm",
-                                "(x - mean) / sqrt(variance + epsilon) * scale + bias.");
-  module.def(
-      "batch_norm",
-      [](const Tensor& x, bool is_training, double momentum, double epsilon, int start, int end,
-         bool init_zero, const OptionalName& name) {
-        const auto [y, updates] =
-            layers::batch_norm(x, is_training, momentum, {epsilon, start, end, init_zero, name});
-        return std::pair(y, updates);
-      },
-      "x"_a, "is_training"_a, "momentum"_a, "epsilon"_a = layers::BatchNormOptions().epsilon,
-      "dims_idx_start"_a = 0, "dims_idx_end"_a = -1, "init_zero"_a = false, name_argument(),
-      "The normalized tensor, and the updates of the moving averages for a program's `updates`.");
-  module.def(
-      "embedding_weights",
-      [](const Mesh& mesh, const Dimension& vocab, const Dimension& output,
-         const OptionalTypes& types, Text name, const std::optional<Initializer>& initializer) {
-        return layers::embedding_weights(mesh, vocab, output, types.value_or(VariableDType()), name,
-                                         initializer.value_or(nullptr));
-      },
-      "mesh"_a, "vocab_dim"_a, "output_dim"_a, "variable_dtype"_a = nb::none(),
-      "name"_a = "embedding", nb::kw_only(), "initializer"_a = nb::none(),
-      "An embedding's table, which by default starts normal.");
-  module.def(
-      "embedding",
-      [](const Tensor& indices, const Dimension& vocab, const Dimension& output,
-         const OptionalTypes& types, Text name) {
-        return layers::embedding(indices, vocab, output, types.value_or(VariableDType()), name);
-      },
-      "indices"_a, "vocab_dim"_a, "output_dim"_a, "variable_dtype"_a = nb::none(),
-      "name"_a = "embedding", "The rows of a learned table; zeros for an index out of range.");
-  module.def(
-      "conv1d",
-      [](const Tensor& x, const Dimension& output, Index size, Index stride, Text padding,
-         const std::optional<Initializer>& initializer, std::optional<DType> master_dtype,
-         const OptionalName& name) {
-        return layers::conv1d(
-            x, output, {size, stride, padding, initializer.value_or(nullptr), master_dtype, name});
-      },
-      "x"_a, "output_dim"_a, "filter_size"_a = 3, "stride"_a = 1, nb::kw_only(),
-      "padding"_a = "SAME", "filter_initializer"_a = nb::none(), "master_dtype"_a = nb::none(),
-      name_argument(), R"(Convolves [..., length, channels]. `padding` is "SAME" or "VALID".)");
-  module.def(
-      "separable_conv1d",
-      [](const Tensor& x, const Dimension& output, Index first, Index last, double depthwise,
-         double pointwise, const OptionalName& name, bool use_bias) {
-        return layers::separable_conv1d(x, output,
-                                        {first, last, depthwise, pointwise, name, use_bias});
-      },
-      "x"_a, "output_dim"_a, "min_relative_pos"_a = -1, "max_relative_pos"_a = 1,
-      "depthwise_filter_initializer_scale"_a = 1.0, "pointwise_filter_initializer_scale"_a = 1.0,
-      name_argument(), "use_bias"_a = true,
-      "A filter for each channel of [..., length, channels], and then a dense layer.");
-}
-
 }  // namespace
-
-void bind_more_layers(nb::module_& module) {
-  bind_functions(nb::borrow<nb::module_>(module.attr("layers")));
-}
 
 void bind_transformer_layers(nb::module_& module) {
   bind_attention_layers(module);

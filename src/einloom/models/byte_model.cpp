@@ -18,8 +18,6 @@
 namespace einloom::models {
 namespace {
 
-using transformer::expect_choice;
-using transformer::expect_positive;
 using Layer = std::shared_ptr<const transformer::TransformerLayer>;
 
 constexpr Index kByteValues = 256;
@@ -90,9 +88,9 @@ std::unique_ptr<optimize::Optimizer> optimizer_of(const TrainingConfig& training
   }
   // A short memory of the squares suits runs of a few thousand steps.
   return std::make_unique<optimize::AdamWOptimizer>(
-      rate, optimize::AdamWOptions{.weight_decay_rate = training.weight_decay,
-                                   .beta_2 = 0.99,
-                                   .exclude_from_weight_decay = {"norm", "bias"}});
+      rate, optimize::AdamOptions{.weight_decay_rate = training.weight_decay,
+                                  .beta_2 = 0.99,
+                                  .exclude_from_weight_decay = {"norm", "bias"}});
 }
 
 void expect_valid(const TrainingConfig& training) {

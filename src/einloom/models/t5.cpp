@@ -50,7 +50,7 @@ T5Config config_of(const io::Json& json) {
     return json.contains(key) && !json[key].is_null() ? json[key].get<T>() : usual;
   };
   const auto size = [&](const char* key, Index usual) {
-    return transformer::expect_positive(key, get(key, usual));
+    return expect_positive(key, get(key, usual));
   };
   const std::string type = get("model_type", std::string());
   if (type != "t5") fail(R"(its model_type is "{}", not "t5")", type);

@@ -5,17 +5,15 @@
 #include <random>
 
 #include "einloom/base/fail.h"
-#include "einloom/nn/transformer/context.h"
+#include "einloom/nn/settings.h"
 
 namespace einloom::models {
-
-using transformer::expect_positive;
 
 TextData::TextData(const std::vector<std::string>& texts, double held_out, Index batch_size,
                    Index length)
     : batch_size_(expect_positive("batch_size", batch_size)),
       length_(expect_positive("length", length)) {
-  transformer::expect_rate("held_out", held_out);
+  expect_rate("held_out", held_out);
   for (const std::string& text : texts) {
     if (text.find('\0') != std::string::npos) fail("a text has a zero byte, which marks padding");
     const std::size_t cut = text.size() - std::llround(held_out * static_cast<double>(text.size()));
@@ -51,7 +49,7 @@ Array TextData::training_batch(std::uint64_t seed, std::uint64_t step) const {
 }
 
 std::vector<Array> TextData::held_out_batches(Index most_bytes) const {
-  const Index rows = (held_out_bytes() + length_ - 1) / length_;
+  const Index rows = divide_up(held_out_bytes(), length_);
   const Index taken =
       std::min(rows, (expect_positive("evaluation_bytes", most_bytes) - 1) / length_ + 1);
   std::vector<Array> batches;

@@ -1,5 +1,6 @@
 #include "einloom/nn/losses.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "einloom/base/fail.h"
@@ -12,7 +13,7 @@ namespace einloom::layers {
 namespace {
 
 void expect_dimensions(std::string_view operation, const Tensor& targets, const Shape& shape) {
-  if (targets.shape().ndims() != shape.ndims() || (targets.shape() - shape).ndims() > 0) {
+  if (!std::ranges::is_permutation(targets.shape(), shape)) {
     fail("{}: the targets {} must have the dimensions {}", operation, to_string(targets),
          to_string(shape));
   }

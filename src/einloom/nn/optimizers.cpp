@@ -5,6 +5,7 @@
 
 #include "einloom/base/fail.h"
 #include "einloom/ir/graph_data.h"
+#include "einloom/nn/settings.h"
 #include "einloom/ops/creation.h"
 #include "einloom/ops/elementwise.h"
 #include "einloom/ops/reductions.h"
@@ -37,11 +38,6 @@ bool matches(const NamePatterns& patterns, const Tensor& variable) {
       fail(R"("{}" is not a regular expression: {})", pattern, error.what());
     }
   });
-}
-
-void expect_fraction(std::string_view name, double value) {
-  const bool is_valid = value >= 0 && value < 1;
-  if (!is_valid) fail("{} is {}, but must be in [0, 1)", name, value);
 }
 
 Tensor squared_magnitude(const Tensor& x) { return real(x * conj(x)); }
@@ -131,7 +127,7 @@ std::vector<Update> SgdOptimizer::step(const Tensor& grad, const Tensor& variabl
 
 MomentumOptimizer::MomentumOptimizer(Operand learning_rate, double momentum)
     : learning_rate_(std::move(learning_rate)), momentum_(momentum) {
-  expect_fraction("momentum", momentum);
+  expect_rate("momentum", momentum);
 }
 
 std::vector<Update> MomentumOptimizer::step(const Tensor& grad, const Tensor& variable) const {
@@ -140,61 +136,58 @@ std::vector<Update> MomentumOptimizer::step(const Tensor& grad, const Tensor& va
   return {assign_sub(variable, next), assign(velocity, next)};
 }
 
-AdamWOptimizer::AdamWOptimizer(Operand learning_rate, AdamWOptions options)
-    : learning_rate_(std::move(learning_rate)), options_(std::move(options)) {
-  expect_fraction("beta_1", options_.beta_1);
-  expect_fraction("beta_2", options_.beta_2);
+Adam::Adam(Operand learning_rate, AdamOptions options, double usual_decay, double usual_epsilon)
+    : learning_rate_(std::move(learning_rate)),
+      beta_1_(expect_rate("beta_1", options.beta_1)),
+      beta_2_(expect_rate("beta_2", options.beta_2)),
+      epsilon_(options.epsilon.value_or(usual_epsilon)),
+      weight_decay_rate_(options.weight_decay_rate.value_or(usual_decay)),
+      excluded_(std::move(options.exclude_from_weight_decay)) {}
+
+Adam::Averages Adam::averages(const Tensor& grad, const Tensor& variable) const {
+  const Tensor m = slot(variable, "/adam_m", grad.shape(), grad.dtype());
+  const Tensor v = slot(variable, "/adam_v", grad.shape(), real_type(grad.dtype()));
+  return {assign(m, beta_1_ * m + (1 - beta_1_) * grad),
+          assign(v, beta_2_ * v + (1 - beta_2_) * squared_magnitude(grad))};
+}
+
+double Adam::decay_of(const Tensor& variable) const {
+  return weight_decay_rate_ == 0 || matches(excluded_, variable) ? 0 : weight_decay_rate_;
 }
 
 std::vector<Update> AdamWOptimizer::step(const Tensor& grad, const Tensor& variable) const {
-  const auto& [weight_decay_rate, beta_1, beta_2, epsilon, excluded] = options_;
   const DType real_dtype = real_type(grad.dtype());
   const Tensor count = slot(variable, "/adam_step", {}, DType::Int64);
-  const Tensor m = slot(variable, "/adam_m", grad.shape(), grad.dtype());
-  const Tensor v = slot(variable, "/adam_v", grad.shape(), real_dtype);
 
   // Everything that is the same for all elements is computed once, in float64.
   const Tensor next_count = count + 1;
   const Tensor t = cast(next_count, DType::Float64);
   const Operand rate = beside(learning_rate_, t);
-  const Tensor root_correction = sqrt(1 - pow(beta_2, t));
-  const Tensor step_size = cast(rate * root_correction / (1 - pow(beta_1, t)), real_dtype);
-  const Tensor floor = cast(epsilon * root_correction, real_dtype);
+  const Tensor root_correction = sqrt(1 - pow(beta_2_, t));
+  const Tensor step_size = cast(rate * root_correction / (1 - pow(beta_1_, t)), real_dtype);
+  const Tensor floor = cast(epsilon_ * root_correction, real_dtype);
 
-  const Tensor next_m = beta_1 * m + (1 - beta_1) * grad;
-  const Tensor next_v = beta_2 * v + (1 - beta_2) * squared_magnitude(grad);
+  const auto [m, v] = averages(grad, variable);
   Tensor decayed = variable;
-  if (weight_decay_rate != 0 && !matches(excluded, variable)) {
-    decayed = variable * cast(1 - rate * (ones_like(t) * weight_decay_rate), real_dtype);
+  if (const double decay = decay_of(variable); decay != 0) {
+    decayed = variable * cast(1 - rate * (ones_like(t) * decay), real_dtype);
   }
-  return {assign(variable, decayed - step_size * next_m / (sqrt(next_v) + floor)),
-          assign(m, next_m), assign(v, next_v), assign(count, next_count)};
-}
-
-AdamWeightDecayOptimizer::AdamWeightDecayOptimizer(Operand learning_rate,
-                                                   AdamWeightDecayOptions options)
-    : learning_rate_(std::move(learning_rate)), options_(std::move(options)) {
-  expect_fraction("beta_1", options_.beta_1);
-  expect_fraction("beta_2", options_.beta_2);
+  return {assign(variable, decayed - step_size * m.value / (sqrt(v.value) + floor)), m, v,
+          assign(count, next_count)};
 }
 
 std::vector<Update> AdamWeightDecayOptimizer::step(const Tensor& grad,
                                                    const Tensor& variable) const {
-  const auto& [weight_decay_rate, beta_1, beta_2, epsilon, excluded] = options_;
-  const Tensor m = slot(variable, "/adam_m", grad.shape(), grad.dtype());
-  const Tensor v = slot(variable, "/adam_v", grad.shape(), real_type(grad.dtype()));
-  const Tensor next_m = beta_1 * m + (1 - beta_1) * grad;
-  const Tensor next_v = beta_2 * v + (1 - beta_2) * squared_magnitude(grad);
-  Tensor direction = next_m / (sqrt(next_v) + epsilon);
-  if (weight_decay_rate != 0 && !matches(excluded, variable)) {
-    direction = direction + weight_decay_rate * widen(variable);
+  const auto [m, v] = averages(grad, variable);
+  Tensor direction = m.value / (sqrt(v.value) + epsilon_);
+  if (const double decay = decay_of(variable); decay != 0) {
+    direction = direction + decay * widen(variable);
   }
-  return {assign_sub(variable, direction * beside(learning_rate_, grad)), assign(m, next_m),
-          assign(v, next_v)};
+  return {assign_sub(variable, direction * beside(learning_rate_, grad)), m, v};
 }
 
 AdafactorOptimizer::AdafactorOptimizer(AdafactorOptions options) : options_(std::move(options)) {
-  expect_fraction("beta1", options_.beta1);
+  expect_rate("beta1", options_.beta1);
   const double threshold = options_.clipping_threshold.value_or(1);
   if (!(threshold > 0)) fail("clipping_threshold is {}, but must be > 0", threshold);
 }
@@ -263,7 +256,7 @@ Tensor adafactor_decay_rate_pow(const Tensor& step, double exponent, Index offse
 }
 
 Tensor adafactor_decay_rate_adam(const Tensor& step, double beta2) {
-  expect_fraction("beta2", beta2);
+  expect_rate("beta2", beta2);
   const Tensor power = pow(beta2, cast(step, DType::Float64));
   return beta2 * (1 - power) / (1 - beta2 * power);
 }

@@ -70,44 +70,62 @@ class MomentumOptimizer final : public Optimizer {
   double momentum_;
 };
 
-struct AdamWOptions {
-  double weight_decay_rate = 0.01;
+struct AdamOptions {
+  std::optional<double> weight_decay_rate;  ///< By default the optimizer's kWeightDecayRate.
   double beta_1 = 0.9;
   double beta_2 = 0.999;
-  double epsilon = 1e-8;
+  std::optional<double> epsilon;  ///< By default the optimizer's kEpsilon.
   NamePatterns exclude_from_weight_decay;
+};
+
+/// What the two kinds of Adam share.
+class Adam : public Optimizer {
+ protected:
+  Adam(Operand learning_rate, AdamOptions options, double usual_decay, double usual_epsilon);
+
+  /// The running means of the gradient and of its square.
+  struct Averages {
+    Update m;
+    Update v;
+  };
+  Averages averages(const Tensor& grad, const Tensor& variable) const;
+  /// The weight decay rate, or 0 for a variable that is excluded.
+  double decay_of(const Tensor& variable) const;
+
+  Operand learning_rate_;
+  double beta_1_;
+  double beta_2_;
+  double epsilon_;
+
+ private:
+  double weight_decay_rate_;
+  NamePatterns excluded_;
 };
 
 /// Adam with bias correction and decoupled weight decay; the defaults are PyTorch's.
-class AdamWOptimizer final : public Optimizer {
+class AdamWOptimizer final : public Adam {
  public:
-  explicit AdamWOptimizer(Operand learning_rate, AdamWOptions options = {});
+  static constexpr double kWeightDecayRate = 0.01;
+  static constexpr double kEpsilon = 1e-8;
+
+  explicit AdamWOptimizer(Operand learning_rate, AdamOptions options = {})
+      : Adam(std::move(learning_rate), std::move(options), kWeightDecayRate, kEpsilon) {}
 
  private:
   std::vector<Update> step(const Tensor& grad, const Tensor& variable) const override;
-
-  Operand learning_rate_;
-  AdamWOptions options_;
-};
-
-struct AdamWeightDecayOptions {
-  double weight_decay_rate = 0;
-  double beta_1 = 0.9;
-  double beta_2 = 0.999;
-  double epsilon = 1e-6;
-  NamePatterns exclude_from_weight_decay;
 };
 
 /// BERT's optimizer: AdamW without the bias correction.
-class AdamWeightDecayOptimizer final : public Optimizer {
+class AdamWeightDecayOptimizer final : public Adam {
  public:
-  explicit AdamWeightDecayOptimizer(Operand learning_rate, AdamWeightDecayOptions options = {});
+  static constexpr double kWeightDecayRate = 0;
+  static constexpr double kEpsilon = 1e-6;
+
+  explicit AdamWeightDecayOptimizer(Operand learning_rate, AdamOptions options = {})
+      : Adam(std::move(learning_rate), std::move(options), kWeightDecayRate, kEpsilon) {}
 
  private:
   std::vector<Update> step(const Tensor& grad, const Tensor& variable) const override;
-
-  Operand learning_rate_;
-  AdamWeightDecayOptions options_;
 };
 
 struct AdafactorOptions {

@@ -84,7 +84,7 @@ Tensor einsum(const std::vector<Tensor>& xs, const std::optional<DimensionRefs>&
                                    : labels.kept(reduced_dims);
   if (output_shape && reduced_dims) {
     const Shape rest = labels.kept(reduced_dims);
-    if (rest.ndims() != shape.ndims() || (rest - shape).ndims() > 0) {
+    if (!std::ranges::is_permutation(rest, shape)) {
       fail("einsum: the reduced dimensions leave {}, but the output shape is {}", to_string(rest),
            to_string(shape));
     }

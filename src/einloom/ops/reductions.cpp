@@ -1,5 +1,6 @@
 #include "einloom/ops/reductions.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "einloom/base/fail.h"
@@ -59,7 +60,7 @@ Shape ReduceOptions::result_shape(std::string_view operation, const Shape& shape
   Shape rest = shape - reduced_dim->within(operation, shape);
   if (!output_shape) return rest;
   Shape wanted = output_shape->within(operation, shape);
-  if (wanted.ndims() != rest.ndims() || (wanted - rest).ndims() > 0) {
+  if (!std::ranges::is_permutation(wanted, rest)) {
     fail("{}: the reduced dimensions leave {}, but the output shape is {}", operation,
          to_string(rest), to_string(wanted));
   }

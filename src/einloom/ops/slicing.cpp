@@ -101,7 +101,7 @@ Tensor stack(const std::vector<Tensor>& xs, const std::string& dim_name, int axi
   std::vector<Tensor> entries;
   entries.reserve(xs.size());
   for (const Tensor& x : xs) {
-    if (x.shape().ndims() != shape.ndims() || (x.shape() - shape).ndims() > 0) {
+    if (!std::ranges::is_permutation(x.shape(), shape)) {
       fail("stack: {} and {} have different dimensions", to_string(xs[0]), to_string(x));
     }
     entries.push_back(prim::broadcast(x, dims));

@@ -77,10 +77,6 @@ VariableScope::VariableScope(const Graph& graph, const std::optional<std::string
   scope_prefix = (name ? outer_ + *name : graph.unique_name(outer_ + default_name)) + "/";
 }
 
-VariableScope::VariableScope(const Tensor& variable) : outer_(scope_prefix) {
-  scope_prefix = stored_variable(variable).name() + "/";
-}
-
 VariableScope::~VariableScope() { scope_prefix = std::move(outer_); }
 
 Tensor stored_variable(const Tensor& variable) {

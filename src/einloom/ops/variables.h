@@ -41,8 +41,6 @@ class VariableScope {
   /// graph hasn't used here.
   VariableScope(const Graph& graph, const std::optional<std::string>& name,
                 const std::string& default_name);
-  /// The scope that holds the state of `variable`, wherever it is entered from.
-  explicit VariableScope(const Tensor& variable);
   ~VariableScope();
   VariableScope(const VariableScope&) = delete;
   VariableScope& operator=(const VariableScope&) = delete;

@@ -1,5 +1,7 @@
 #include "einloom/prim/concat.h"
 
+#include <algorithm>
+
 #include "einloom/base/fail.h"
 #include "einloom/prim/view.h"
 
@@ -21,7 +23,7 @@ Tensor concat(const std::vector<Tensor>& operands, const std::string& name,
   for (const Tensor& x : operands) {
     const Index size = x.shape().get_dim_by_name(name).size;
     const Shape shape = first.shape().resize_dimension(name, size);
-    if (x.shape().ndims() != shape.ndims() || (x.shape() - shape).ndims() > 0) {
+    if (!std::ranges::is_permutation(x.shape(), shape)) {
       fail(R"(concat: {} and {} differ in more than "{}")", to_string(first), to_string(x), name);
     }
     aligned.push_back(broadcast(x, shape));

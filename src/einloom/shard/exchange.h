@@ -42,10 +42,9 @@ class Exchange {
   /// Whether pieces_for(position) looks at `source`, a position of have's grid.
   bool may_take(int position, int source) const;
 
-  /// How many elements a position of need's grid receives from other processors. An all-reduce
-  /// counts as a reduce-scatter and an all-gather.
-  Index elements_received(int position) const { return bytes_received(position, 1, 1); }
-  /// The same in bytes. What an all-reduce has combined travels as need's type.
+  /// How many bytes a position of need's grid receives from other processors. An all-reduce
+  /// counts as a reduce-scatter and an all-gather. What an all-reduce has combined travels as
+  /// need's type.
   Index bytes_received(int position, Index have_width, Index need_width) const;
 
  private:

@@ -38,7 +38,7 @@ struct SumOfTerms {
     std::map<Index, Wide> sums;
     Extents point(extents.size());
     do {
-      Wide& sum = sums[offset_at(output, point)];
+      Wide& sum = sums[offset_at(output.strides, point)];
       const Wide first = read<Wide>(inputs[0], in[0], point);
       if (!first_index) {
         sum += first * read<Wide>(inputs[1], in[1], point);

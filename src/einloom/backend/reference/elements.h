@@ -2,21 +2,19 @@
 
 // The element of a kernel's operand or result at one point of its loops.
 
+#include <numeric>
+
 #include "einloom/program/program.h"
 
 namespace einloom::reference {
 
-inline Index offset_at(const StridedAccess& access, const Extents& point) {
-  Index offset = 0;
-  for (std::size_t loop = 0; loop < point.size(); ++loop) {
-    offset += point[loop] * access.strides[loop];
-  }
-  return offset;
+inline Index offset_at(const Extents& strides, const Extents& point) {
+  return std::inner_product(point.begin(), point.end(), strides.begin(), Index{0});
 }
 
 template <class Wide>
 Wide read(const StridedAccess& access, const void* data, const Extents& point) {
-  const Index offset = offset_at(access, point);
+  const Index offset = offset_at(access.strides, point);
   return visit_dtype(access.dtype, [&]<class T>(T) {
     return convert_element<Wide>(static_cast<const T*>(data)[offset]);
   });
@@ -24,7 +22,7 @@ Wide read(const StridedAccess& access, const void* data, const Extents& point) {
 
 template <class Wide>
 void write(const StridedAccess& access, void* data, const Extents& point, Wide value) {
-  const Index offset = offset_at(access, point);
+  const Index offset = offset_at(access.strides, point);
   visit_dtype(access.dtype,
               [&]<class T>(T) { static_cast<T*>(data)[offset] = convert_element<T>(value); });
 }

@@ -2,8 +2,8 @@
 
 #include <complex>
 #include <numbers>
-#include <numeric>
 
+#include "einloom/backend/reference/elements.h"
 #include "einloom/prim/fft.h"
 
 namespace einloom::reference {
@@ -21,25 +21,19 @@ HostKernel fft_kernel(const BoundCall& bound) {
     lines[from] = lines[to] = 1;
     Extents point(extents.size());
     do {
-      const auto start = [&](const StridedAccess& access) {
-        return std::inner_product(point.begin(), point.end(), access.strides.begin(), Index{0});
-      };
+      Extents source = point;
+      Extents target = point;
       for (Index k = 0; k < extents[to]; ++k) {
+        target[to] = k;
         Complex sum;
         for (Index j = 0; j < extents[from]; ++j) {
-          const Complex term = visit_dtype(in.dtype, [&]<class T>(T) {
-            return convert_element<Complex>(
-                static_cast<const T*>(inputs[0])[start(in) + j * in.strides[from]]);
-          });
+          source[from] = j;
           const bool has_mirror =
               fft.kind == prim::Fft::Kind::RealBackward && j > 0 && 2 * j != fft.length;
-          sum += term *
+          sum += read<Complex>(in, inputs[0], source) *
                  std::polar(has_mirror ? 2.0 : 1.0, turn * static_cast<double>(j * k % fft.length));
         }
-        visit_dtype(out.dtype, [&]<class T>(T) {
-          static_cast<T*>(outputs[0])[start(out) + k * out.strides[to]] =
-              convert_element<T>(sum * fft.scale);
-        });
+        write(out, outputs[0], target, sum * fft.scale);
       }
     } while (next_position(point, lines));
   };

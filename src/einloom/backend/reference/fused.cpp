@@ -1,8 +1,8 @@
 #include "einloom/backend/reference/fused.h"
 
 #include <map>
-#include <numeric>
 
+#include "einloom/backend/reference/elements.h"
 #include "einloom/base/fail.h"
 #include "einloom/prim/scalar_math.h"
 
@@ -43,10 +43,6 @@ Scalar apply(const FusedLoop& loop, const ScalarStep& step, const std::vector<Sc
   return find_function(step.function, loop.steps[step.operands[0]].dtype)(a, b);
 }
 
-Index offset_of(const Extents& position, const Extents& strides) {
-  return std::inner_product(position.begin(), position.end(), strides.begin(), Index{0});
-}
-
 Scalar load(const void* data, DType dtype, Index offset) {
   return visit_dtype(dtype,
                      [&]<class T>(T) { return Scalar(static_cast<const T*>(data)[offset]); });
@@ -60,12 +56,12 @@ Scalar evaluate(const FusedLoop& loop, const ScalarStep& step, const Extents& po
                 std::span<void* const> inputs, const std::vector<Scalar>& values) {
   switch (step.kind) {
     case ScalarStep::Kind::Load:
-      return load(inputs[step.input], step.dtype, offset_of(position, step.strides));
+      return load(inputs[step.input], step.dtype, offset_at(step.strides, position));
     case ScalarStep::Kind::Constant:
       return step.constant;
     case ScalarStep::Kind::Position:
       return step.constant.as<std::uint64_t>() +
-             static_cast<std::uint64_t>(offset_of(position, step.strides));
+             static_cast<std::uint64_t>(offset_at(step.strides, position));
     case ScalarStep::Kind::Apply:
       break;
   }
@@ -83,7 +79,7 @@ std::map<Index, Scalar> start_totals(const FusedLoop& loop, const LoopOutput& ou
   const Scalar identity = identity_of(*output.combiner, loop.steps[output.step].dtype);
   Extents position(kept.size());
   do {
-    totals[offset_of(position, output.strides)] = identity;
+    totals[offset_at(output.strides, position)] = identity;
   } while (next_position(position, kept));
   return totals;
 }
@@ -107,7 +103,7 @@ void run_fused_loop(const FusedLoop& loop, std::span<void* const> inputs,
     for (std::size_t i = 0; i < loop.outputs.size(); ++i) {
       const LoopOutput& output = loop.outputs[i];
       const Scalar& value = values[output.step];
-      const Index offset = offset_of(position, output.strides);
+      const Index offset = offset_at(output.strides, position);
       if (output.combiner) {  // Totals are kept in the widest type of their kind.
         Scalar& total = totals[i][offset];
         total =

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "einloom/nn/dense.h"
+#include "einloom/nn/settings.h"
 #include "einloom/prim/overwrite.h"
 
 namespace einloom::transformer {
@@ -97,14 +98,5 @@ using Layers = std::vector<std::shared_ptr<const TransformerLayer>>;
 
 /// The dimension "d_model" of `x`.
 const Dimension& model_dim(const Tensor& x);
-
-// Each throws ValueError, naming the setting, or else returns its value.
-
-Index expect_positive(std::string_view setting, Index value);
-/// From 0 up to, but without, 1.
-double expect_rate(std::string_view setting, double value);
-/// Returns the place of `value` among `choices`.
-int expect_choice(std::string_view setting, std::string_view value,
-                  const std::vector<std::string_view>& choices);
 
 }  // namespace einloom::transformer

@@ -147,10 +147,6 @@ void follow_path(const Path& path, std::vector<int> remaining, StepList& steps) 
 
 }  // namespace
 
-std::vector<ContractionStep> order_contractions(const Network& network) {
-  return order_contractions(network, {});
-}
-
 std::vector<ContractionStep> order_contractions(const Network& network,
                                                 const OrderOptions& options) {
   if (network.operands.empty()) fail("einsum: there must be at least one operand.");

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "einloom/ops/network.h"
+#include "einloom/ops/einsum/network.h"
 
 namespace einloom {
 
@@ -19,7 +19,9 @@ struct OrderOptions {
   std::optional<Path> path;
 };
 
-/// As in network.h. Throws ValueError for a path that doesn't reduce the operands to one value.
+/// The cheapest order found within a fixed budget of search steps: always the same for the same
+/// network, and never empty. Throws ValueError for a path that doesn't reduce the operands to one
+/// value.
 std::vector<ContractionStep> order_contractions(const Network& network,
                                                 const OrderOptions& options);
 

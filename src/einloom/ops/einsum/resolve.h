@@ -1,8 +1,8 @@
 #pragma once
 
 #include "einloom/ops/einsum/equation.h"
+#include "einloom/ops/einsum/network.h"
 #include "einloom/ops/einsum/partial_shape.h"
-#include "einloom/ops/network.h"
 
 namespace einloom {
 

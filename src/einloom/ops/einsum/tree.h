@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "einloom/ops/network.h"
+#include "einloom/ops/einsum/network.h"
 
 namespace einloom {
 

@@ -25,8 +25,4 @@ struct ContractionStep {
   Labels result;  ///< In memory order, slowest first. The last step's is the network's output.
 };
 
-/// The cheapest order found within a fixed budget of search steps: always the same for the same
-/// network, and never empty.
-std::vector<ContractionStep> order_contractions(const Network& network);
-
 }  // namespace einloom

@@ -11,7 +11,7 @@ CMAKE_FLAGS := -Ccmake.define.EINLOOM_TESTS=ON \
 	$(if $(shell command -v ccache),-Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test build lint format lint-tools clean
+.PHONY: demo test build lint format lint-tools clean test-asan test-ubsan test-tsan fuzz fuzzers
 
 demo: build
 	$(BIN)/python examples/fashion_mnist.py
@@ -40,5 +40,25 @@ lint-tools: $(SETUP)
 	$(PIP) -r requirements-dev.txt
 	touch $@
 
+# The C++ tests under a sanitizer, in a build of their own. The first two share one.
+test-asan test-ubsan: SANITIZE := address,undefined
+test-tsan: SANITIZE := thread
+test-asan test-ubsan test-tsan: $(SETUP)
+	scripts/test-sanitized $(SANITIZE)
+
+FUZZERS := equation shape layout_rules safetensors checkpoint_index
+FUZZ_SECONDS := 600
+
+fuzz: $(FUZZERS:%=fuzz-%)
+
+fuzz-%: fuzzers
+	mkdir -p build-fuzz/corpus/$*
+	build-fuzz/$* -max_total_time=$(FUZZ_SECONDS) -timeout=10 -print_final_stats=1 \
+		-dict=fuzz/words.dict -artifact_prefix=build-fuzz/$*- build-fuzz/corpus/$* fuzz/seeds/$*
+
+fuzzers: $(SETUP)
+	cmake -S fuzz -B build-fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++
+	cmake --build build-fuzz
+
 clean:
-	rm -rf build .venv
+	rm -rf build build-* .venv

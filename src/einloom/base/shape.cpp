@@ -20,7 +20,8 @@ std::vector<Dimension> parse_dimensions(const std::string& text) {
   const DimensionRefs refs(text);
   for (const DimensionRef& entry : refs.entries()) {
     if (!entry.size) {
-      fail(R"(dimension "{0}" in "{1}" has no size: write it as "{0}:10")", entry.name, text);
+      fail(R"(dimension "{0:.80}" in "{1:.200}" has no size: write it as "{0:.80}:10")", entry.name,
+           text);
     }
     dims.push_back({entry.name, *entry.size});
   }
@@ -53,8 +54,8 @@ DimensionRefs::DimensionRefs(const std::string& text) {
     const char* end = digits->data() + digits->size();
     const auto [stop, error] = std::from_chars(digits->data(), end, size);
     if (error != std::errc() || stop != end) {
-      fail(R"(the size of "{}" in "{}" must be a whole number below 2^63, not "{}")", name, text,
-           *digits);
+      fail(R"(the size of "{:.80}" in "{:.200}" must be a whole number below 2^63, not "{:.80}")",
+           name, text, *digits);
     }
     entries_.back().size = size;
   }

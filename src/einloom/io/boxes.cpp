@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "einloom/base/fail.h"
+#include "einloom/base/shape.h"
 #include "einloom/io/file.h"
 
 namespace einloom::io {
@@ -55,6 +56,10 @@ std::string describe(const TensorInfo& tensor) {
 
 void expect_inside(const TensorInfo& tensor, const Extents& offset, const Extents& sizes) {
   const Extents& shape = tensor.shape;
+  if (shape.size() > kMaxShapeRank) {
+    fail("tensor \"{}\" has {} axes, but the limit is {}.", tensor.name, shape.size(),
+         kMaxShapeRank);
+  }
   element_count(shape);
   if (!tensor.dimension_names.empty() && tensor.dimension_names.size() != shape.size()) {
     fail("tensor \"{}\" has {} axes but {} dimension names.", tensor.name, shape.size(),

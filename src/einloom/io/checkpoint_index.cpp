@@ -84,7 +84,7 @@ CheckpointIndex decode(std::string_view text) {
   if (!text.starts_with(first_line(text.substr(text.find('\n') + 1)))) {
     fail("its checksum is wrong, so it has been truncated or altered.");
   }
-  const Json json = parse_object(text);
+  const Json json = parse_object(text, /*lists_are_shapes=*/true);
   CheckpointIndex index{json.at("fields").get<Fields>()};
   for (const auto& [name, file] : json.at("files").items()) {
     if (!is_save_file_name(name)) fail("\"{}\" is not the name of a part.", name);

@@ -5,16 +5,19 @@
 #include <nlohmann/json.hpp>
 
 #include "einloom/base/fail.h"
+#include "einloom/base/shape.h"
 #include "einloom/io/tensor.h"
 
 namespace einloom::io {
 
 using Json = nlohmann::json;
 
-/// Parses an object whose keys differ. Deep nesting is refused before it can fill the memory.
-inline Json parse_object(std::string_view text) {
+/// Parses an object whose keys differ. Deep nesting is refused before it can fill the memory, and
+/// so is a long list of plain values if those are all shapes.
+inline Json parse_object(std::string_view text, bool lists_are_shapes = false) {
   constexpr int kDeepest = 8;
   int depth = 0;
+  int commas = 0;  // Since the last key.
   std::size_t keys = 0;
   bool quoted = false;
   for (std::size_t i = 0; i < text.size(); ++i) {
@@ -26,6 +29,9 @@ inline Json parse_object(std::string_view text) {
     depth += static_cast<int>(c == '{' || c == '[') - static_cast<int>(c == '}' || c == ']');
     if (depth > kDeepest) fail("its JSON is nested too deeply.");
     if (depth == 1 && c == ':') ++keys;
+    if (c == ':') commas = 0;
+    if (lists_are_shapes && c == ',' && ++commas > kMaxShapeRank)
+      fail("a list is too long: a tensor has at most {} axes.", kMaxShapeRank);
   }
   Json object = Json::parse(text);
   if (!object.is_object()) fail("its JSON is not an object.");
@@ -49,6 +55,8 @@ inline Index size_from(const Json& json) {
 }
 
 inline Extents sizes_from(const Json& json) {
+  if (json.size() > kMaxShapeRank)
+    fail("a tensor has at most {} axes, not {}.", kMaxShapeRank, json.size());
   Extents sizes;
   for (const Json& size : json.get_ref<const Json::array_t&>()) sizes.push_back(size_from(size));
   return sizes;

@@ -155,7 +155,9 @@ void TensorReader::expect(const TensorInfo& wanted) const {
 
 Array TensorReader::read(const std::string& name) const {
   const TensorInfo& tensor = info(name);
-  Array values(tensor.dtype, tensor.shape);
+  const Block block = allocate(byte_count(tensor.dtype, tensor.shape),
+                               fmt::format("tensor \"{}\" of {}", name, contents_->path.string()));
+  Array values(tensor.dtype, tensor.shape, row_major_strides(tensor.shape), block.get(), block);
   read_into(name, Extents(tensor.shape.size()), values);
   return values;
 }

@@ -61,7 +61,8 @@ SafetensorsHeader parse_header(const File& file) {
   SafetensorsHeader header{.file_bytes = file.size(),
                            .bytes = file.read_text(0, kLengthBytes + length)};
   const Index data_start = std::ssize(header.bytes);
-  const Json json = parse_object(std::string_view(header.bytes).substr(kLengthBytes));
+  const Json json =
+      parse_object(std::string_view(header.bytes).substr(kLengthBytes), /*lists_are_shapes=*/true);
   std::vector<Range> ranges;
   for (const auto& item : json.items()) {
     if (item.key() != kMetadataKey) {

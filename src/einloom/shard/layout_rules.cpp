@@ -15,8 +15,8 @@ LayoutRules::LayoutRules(const std::string& text) {
     const std::string mesh_dimension = second.value_or("");
     if (dimension.empty() || mesh_dimension.empty() ||
         mesh_dimension.find(':') != std::string::npos) {
-      fail(R"(the rule for "{}" in layout "{}" must be two names, such as "batch:rows")", dimension,
-           text);
+      fail(R"(the rule for "{:.80}" in layout "{:.200}" must be two names, such as "batch:rows")",
+           dimension, text);
     }
     rules_.emplace(dimension, mesh_dimension);
   }

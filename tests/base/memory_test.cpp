@@ -53,6 +53,34 @@ TEST(Memory, MoreThanIsAvailableIsRefused) {
   EXPECT_THROW(allocate(std::numeric_limits<Index>::max(), "a test"), MemoryError);
 }
 
+// Nothing here is touched, so Linux would grant it all.
+TEST(Memory, UntouchedBlocksCountAsTaken) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "The sanitizer would write its own record of every block.";
+#endif
+  const Index available = available_memory().value_or(0);
+  for (const Index bytes : {available / 3, 16 * kMebibyte}) {
+    std::vector<Block> blocks;
+    const auto take_twice_as_much = [&] {
+      while (std::ssize(blocks) * bytes < 2 * available)
+        blocks.push_back(allocate(bytes, "a test"));
+    };
+    EXPECT_THROW(take_twice_as_much(), MemoryError);
+    EXPECT_GE(std::ssize(blocks) * bytes, available / 4);
+    blocks.clear();
+    EXPECT_NO_THROW(allocate(bytes, "a test"));
+    release_cached_memory();
+  }
+}
+
+TEST(Memory, TouchedPagesAreToldFromUntouchedOnes) {
+  release_cached_memory();
+  const Block block = allocate(16 * kMebibyte, "a test");
+  EXPECT_EQ(untouched_bytes(block.get(), 16 * kMebibyte), 16 * kMebibyte);
+  std::memset(block.get(), 1, 6 * kMebibyte);
+  EXPECT_LE(untouched_bytes(block.get(), 16 * kMebibyte), 10 * kMebibyte);
+}
+
 class SystemLimits : public testing::Test {
  protected:
   void write(const std::string& path, const std::string& text) const {
@@ -77,7 +105,10 @@ TEST_F(SystemLimits, ReadControlGroupsVersion2) {
   write("/sys/fs/cgroup/job/memory.current", "3000\n");
   write("/sys/fs/cgroup/job/memory.stat", "anon 1\ninactive_file 200\nactive_file 100\n");
   EXPECT_EQ(cpu_quota(root), 3);
-  EXPECT_EQ(available_memory(root), 2300);
+  EXPECT_EQ(available_memory(root), 2300 + 10240);
+  write("/sys/fs/cgroup/job/memory.swap.max", "70\n");
+  write("/sys/fs/cgroup/job/memory.swap.current", "30\n");
+  EXPECT_EQ(available_memory(root), 2340);
 }
 
 TEST_F(SystemLimits, ReadControlGroupsVersion1) {
@@ -88,6 +119,10 @@ TEST_F(SystemLimits, ReadControlGroupsVersion1) {
   write("/sys/fs/cgroup/memory/memory.usage_in_bytes", "1000\n");
   EXPECT_EQ(cpu_quota(root), 2);
   EXPECT_EQ(available_memory(root), 4000);
+  write("/proc/meminfo", "MemAvailable: 90 kB\nSwapFree: 10 kB\n");
+  write("/sys/fs/cgroup/memory/memory.memsw.limit_in_bytes", "6000\n");
+  write("/sys/fs/cgroup/memory/memory.memsw.usage_in_bytes", "1500\n");
+  EXPECT_EQ(available_memory(root), 4500);
 }
 
 }  // namespace

@@ -3,14 +3,18 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <list>
+#include <map>
 #include <mutex>
 #include <system_error>
 #include <thread>
 
 #include "einloom/base/fail.h"
+#include "einloom/base/sanitizers.h"
 #include "einloom/base/system_limits.h"
 
 namespace einloom {
@@ -24,6 +28,11 @@ constexpr Index kHugePage = Index{2} << 20;
 constexpr Index kLargeBlock = kHugePage / 2;
 // Asking the system what is free takes about 0.1 ms, a small part of touching this much.
 constexpr Index kCheckedBlock = Index{32} << 20;
+// Smaller blocks are checked together, once they have taken this share of what was last free: small
+// enough to leave room for other processes' growth meanwhile.
+constexpr Index kUncheckedShare = 16;
+// A block below this is like any other small object, and not worth an atomic operation.
+constexpr Index kCountedBlock = 4096;
 // Long enough to span the other work in a loop; short enough that an idle process looks idle.
 constexpr auto kKeepFor = std::chrono::seconds(2);
 
@@ -45,7 +54,8 @@ Mapping map_huge_pages(Index bytes) {
   return {data, bytes};
 }
 
-// Freed mappings, kept because the first touch of a new page costs several times a write to it.
+// All the mappings. Freed ones are kept, because the first touch of a new page costs several times
+// a write to it.
 class MappingCache {
  public:
   // Never destroyed: blocks may be freed while the process exits.
@@ -67,9 +77,32 @@ class MappingCache {
     return {};
   }
 
+  // Linux grants more than it has, and kills the process that touches it. So ask first, and count
+  // what earlier mappings have yet to touch. Returns the bytes that are missing.
+  Index shortfall(Index bytes) {
+    if (bytes < kCheckedBlock && (unchecked_ -= bytes) >= 0) return 0;
+    const std::optional<Index> available = available_memory();
+    if (!available) return 0;
+    const std::scoped_lock lock(mutex_);
+    Index spare = *available - bytes - fresh_bytes_;
+    // Looking at every page is slower, so that waits until memory seems short.
+    if (spare < kCheckedBlock * kUncheckedShare) spare = *available - bytes - count_untouched();
+    unchecked_ = std::max<Index>(spare, 0) / kUncheckedShare;
+    return std::max<Index>(-spare, 0);
+  }
+
+  Mapping map(Index bytes) {
+    const std::scoped_lock lock(mutex_);
+    const Mapping mapping = map_huge_pages(bytes);
+    if (mapping.data == nullptr) return {};
+    fresh_.emplace(mapping.data, bytes);
+    fresh_bytes_ += bytes;
+    return mapping;
+  }
+
   void put(Mapping mapping) noexcept {
     const std::scoped_lock lock(mutex_);
-    if (mapping.bytes > capacity_ || !try_to_keep(mapping)) munmap(mapping.data, mapping.bytes);
+    if (mapping.bytes > capacity_ || !try_to_keep(mapping)) unmap(mapping);
     while (bytes_ > capacity_) drop_oldest();
   }
 
@@ -114,7 +147,26 @@ class MappingCache {
     const Mapping mapping = entries_.front().mapping;
     entries_.pop_front();
     bytes_ -= mapping.bytes;
+    unmap(mapping);
+  }
+
+  void unmap(Mapping mapping) {
+    if (fresh_.erase(mapping.data) > 0) fresh_bytes_ -= mapping.bytes;
+    allow_access(mapping.data, mapping.bytes);
     munmap(mapping.data, mapping.bytes);
+  }
+
+  Index count_untouched() {
+    Index total = 0;
+    std::erase_if(fresh_, [&](const auto& entry) {
+      const Index untouched = untouched_bytes(entry.first, entry.second);
+      // The end of the last huge page may never be touched.
+      const bool is_full = untouched < std::min(kHugePage, entry.second / 2 + 1);
+      if (is_full) fresh_bytes_ -= entry.second;
+      total += is_full ? 0 : untouched;
+      return is_full;
+    });
+    return total;
   }
 
   // Runs on a thread of its own, which ends when the cache is empty.
@@ -134,45 +186,70 @@ class MappingCache {
   std::list<Entry> entries_;  // Oldest first.
   Index bytes_ = 0;
   bool sweeping_ = false;
+  std::map<std::byte*, Index> fresh_;  // In use or kept, and not yet seen to be touched.
+  Index fresh_bytes_ = 0;
+  std::atomic<Index> unchecked_ = 0;  // What may be allocated before the system is asked again.
 };
 
-// Linux grants more than it has, and kills the process that touches it. So ask first.
-Mapping map_if_available(Index bytes) {
-  if (bytes >= kCheckedBlock && bytes > available_memory().value_or(bytes)) return {};
-  return map_huge_pages(bytes);
+constexpr double kGibibyte = 1 << 30;
+constexpr std::string_view kRefusedBySystem = "the system refused it, as `ulimit -v` makes it do";
+
+[[noreturn]] void refuse(Index bytes, std::string_view purpose, std::string_view reason) {
+  fail<MemoryError>("cannot allocate {} bytes ({:.2f} GiB) for {}: {}.", bytes, bytes / kGibibyte,
+                    purpose, reason);
 }
 
-Block allocate_large(Index bytes) {
+void expect_room(Index bytes, std::string_view purpose) {
   MappingCache& cache = MappingCache::instance();
-  Mapping mapping = cache.take(bytes);
-  if (mapping.data == nullptr) mapping = map_if_available(bytes);
+  if (cache.shortfall(bytes) == 0) return;
+  cache.clear();
+  if (const Index missing = cache.shortfall(bytes); missing > 0) {
+    refuse(bytes, purpose,
+           fmt::format("{:.2f} GiB is available", std::max<Index>(bytes - missing, 0) / kGibibyte));
+  }
+}
+
+Block allocate_large(Index bytes, std::string_view purpose) {
+  MappingCache& cache = MappingCache::instance();
+  const Index rounded = round_up(bytes, kHugePage);
+  Mapping mapping = cache.take(rounded);
+  if (mapping.data == nullptr) {
+    expect_room(bytes, purpose);
+    mapping = cache.map(rounded);
+  }
   if (mapping.data == nullptr) {
     cache.clear();
-    mapping = map_if_available(bytes);
+    mapping = cache.map(rounded);
   }
-  if (mapping.data == nullptr) throw std::bad_alloc();
-  return {mapping.data, [mapping](std::byte*) { MappingCache::instance().put(mapping); }};
+  if (mapping.data == nullptr) refuse(bytes, purpose, kRefusedBySystem);
+  forbid_access(mapping.data, mapping.bytes);
+  allow_access(mapping.data, bytes);
+  return {mapping.data, [mapping](std::byte*) {
+            forbid_access(mapping.data, mapping.bytes);
+            MappingCache::instance().put(mapping);
+          }};
 }
 
 // The reference count and the bytes share one allocation.
-Block allocate_small(Index bytes) {
-  auto owner = std::make_shared_for_overwrite<std::byte[]>(bytes + kAlignment);
+Block allocate_small(Index bytes, std::string_view purpose) {
+  if (bytes >= kCountedBlock) expect_room(bytes, purpose);
+  std::shared_ptr<std::byte[]> owner;
+  try {
+    owner = std::make_shared_for_overwrite<std::byte[]>(bytes + kAlignment);
+  } catch (const std::bad_alloc&) {
+    refuse(bytes, purpose, kRefusedBySystem);
+  }
   std::byte* data = owner.get() + -reinterpret_cast<std::uintptr_t>(owner.get()) % kAlignment;
+  forbid_access(owner.get(), bytes + kAlignment);
+  allow_access(data, bytes);
   return {std::move(owner), data};
 }
 
 }  // namespace
 
 Block allocate(Index bytes, std::string_view purpose) {
-  try {
-    if (bytes < 0 || bytes > kAddressSpace) throw std::bad_alloc();
-    return bytes < kLargeBlock ? allocate_small(bytes) : allocate_large(round_up(bytes, kHugePage));
-  } catch (const std::bad_alloc&) {
-    constexpr double kGibibyte = 1 << 30;
-    fail<MemoryError>("cannot allocate {} bytes ({:.2f} GiB) for {}: {:.2f} GiB is available.",
-                      bytes, bytes / kGibibyte, purpose,
-                      available_memory().value_or(0) / kGibibyte);
-  }
+  if (bytes < 0 || bytes > kAddressSpace) refuse(bytes, purpose, "no memory is that large");
+  return bytes < kLargeBlock ? allocate_small(bytes, purpose) : allocate_large(bytes, purpose);
 }
 
 Index cached_bytes() { return MappingCache::instance().bytes(); }

@@ -1,5 +1,8 @@
 #include "einloom/base/system_limits.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <fstream>
 #include <string_view>
@@ -66,18 +69,23 @@ std::optional<Index> available_memory(const std::string& root) {
     const char* usage;
     const char* active_files;
     const char* inactive_files;
+    const char* swap_limit;
+    const char* swap_usage;
+    bool swap_includes_memory;
   };
   constexpr Names kVersions[] = {
-      {"memory.max", "memory.current", "active_file", "inactive_file"},
-      {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file",
-       "total_inactive_file"},
+      {"memory.max", "memory.current", "active_file", "inactive_file", "memory.swap.max",
+       "memory.swap.current", false},
+      {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file", "total_inactive_file",
+       "memory.memsw.limit_in_bytes", "memory.memsw.usage_in_bytes", true},
   };
   constexpr Index kNoLimit = Index{1} << 60;  // Version 1 writes "none" as nearly 2^63.
 
   std::optional<Index> bytes;
   const std::string meminfo = root + "/proc/meminfo";
+  const Index free_swap = read_number(meminfo, "SwapFree:").value_or(0) * 1024;
   if (const auto kibibytes = read_number(meminfo, "MemAvailable:")) {
-    bytes = (*kibibytes + read_number(meminfo, "SwapFree:").value_or(0)) * 1024;
+    bytes = *kibibytes * 1024 + free_swap;
   }
   for (const std::string& folder : group_folders(root, "memory")) {
     for (const Names& names : kVersions) {
@@ -86,11 +94,22 @@ std::optional<Index> available_memory(const std::string& root) {
       // Cached files count as usage, but give way on demand.
       const Index files = read_number(folder + "memory.stat", names.active_files).value_or(0) +
                           read_number(folder + "memory.stat", names.inactive_files).value_or(0);
-      const Index usage = read_number(folder + names.usage).value_or(0);
-      tighten(bytes, std::max<Index>(0, limit - usage + files));
+      const Index room = limit - read_number(folder + names.usage).value_or(0);
+      const Index swap_room =
+          std::min(read_number(folder + names.swap_limit).value_or(kNoLimit), kNoLimit) -
+          read_number(folder + names.swap_usage).value_or(0) -
+          (names.swap_includes_memory ? room : 0);
+      tighten(bytes, std::max<Index>(0, room + files + std::min(swap_room, free_swap)));
     }
   }
   return bytes;
+}
+
+Index untouched_bytes(void* data, Index bytes) {
+  const Index page = sysconf(_SC_PAGESIZE);
+  std::vector<unsigned char> pages(divide_up(bytes, page));
+  if (mincore(data, bytes, pages.data()) != 0) return 0;
+  return page * std::ranges::count_if(pages, [](unsigned char state) { return (state & 1) == 0; });
 }
 
 }  // namespace einloom

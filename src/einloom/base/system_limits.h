@@ -16,4 +16,7 @@ std::optional<Index> cpu_quota(const std::string& root = "");
 /// The bytes that this process could still touch before the machine or a control group runs out.
 std::optional<Index> available_memory(const std::string& root = "");
 
+/// How much of a mapping, which starts on a page, isn't in memory yet.
+Index untouched_bytes(void* data, Index bytes);
+
 }  // namespace einloom

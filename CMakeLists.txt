@@ -18,6 +18,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/dependencies.cmake)
 include(cmake/unity.cmake)
+include(cmake/sanitizers.cmake)
 
 add_library(einloom_warnings INTERFACE)
 target_compile_options(einloom_warnings INTERFACE
@@ -60,6 +61,7 @@ set(fused_sources ${library_sources})
 list(FILTER fused_sources INCLUDE REGEX "/backend/(cpu|reference)/fused|/prim/scalar_math")
 set_property(SOURCE ${fused_sources} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 
+einloom_hide_pool_from_thread_sanitizer()
 include(cmake/install.cmake)
 
 if(EINLOOM_PYTHON)
@@ -69,4 +71,5 @@ if(EINLOOM_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(examples)
+  add_subdirectory(fuzz)
 endif()

@@ -26,6 +26,7 @@
 #include "einloom/base/fail.h"
 #include "einloom/base/interrupt.h"
 #include "einloom/base/memory.h"
+#include "einloom/base/sanitizers.h"
 #include "einloom/base/system_limits.h"
 
 namespace einloom::cpu {
@@ -156,7 +157,9 @@ void parallel_for(Index count, FunctionRef<void(Index)> task) {
     team.cursors[share].next.store(start_of(share), std::memory_order_relaxed);
   }
   InterruptScope* const interrupts = InterruptScope::current();
+  ForkJoin order;
   const auto work = [&](int own) {
+    const ForkJoin::Task ordered(order);
     const InterruptScope::Helper helper(interrupts);
     if (slot.team == nullptr) enlist_worker();
     const TaskScope scope;

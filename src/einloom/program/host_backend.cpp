@@ -4,37 +4,17 @@
 #include "einloom/program/host_callback.h"
 #include "einloom/program/host_overwrite.h"
 #include "einloom/program/lockstep.h"
+#include "einloom/program/repeat.h"
 #include "einloom/program/trace.h"
 
 namespace einloom {
 namespace {
 
-// An instruction that a rank runs even after it has failed, because others may wait for it.
-using Control = std::function<void(Pointers inputs, Pointers outputs, Lockstep& lockstep)>;
-
-Control repeat(const HostBackend& backend, const LoopCall& call) {
-  const std::shared_ptr<Executable> body = backend.compile(*call.body);
-  return [body, call, slots = std::vector<void*>(call.slots.size())](
-             Pointers inputs, Pointers outputs, Lockstep& lockstep) mutable {
-    for (Index step = 0; !call.trip_count || step < *call.trip_count; ++step) {
-      const Index entry = call.reverse ? call.trip_count.value_or(0) - 1 - step : step;
-      for (std::size_t i = 0; i < slots.size(); ++i) {
-        const auto [is_output, access, bytes] = call.slots[i];
-        slots[i] = static_cast<std::byte*>((is_output ? outputs : inputs)[access]) + entry * bytes;
-      }
-      bool stops = true;
-      lockstep.attempt([&] {
-        stops = !call.trip_count && !*static_cast<const bool*>(slots[call.condition_slot]);
-      });
-      if (call.is_collective ? lockstep.vote(stops) : stops) return;
-      body->run(slots, lockstep);
-    }
-  };
-}
-
 Control make_control(const HostBackend& backend, const Instruction& instruction) {
-  if (const auto* loop = std::get_if<LoopCall>(&instruction.operation))
-    return repeat(backend, *loop);
+  if (const auto* loop = std::get_if<LoopCall>(&instruction.operation)) {
+    return repeat(*loop, backend.compile(*loop->body, {}),
+                  [](const void* condition) { return *static_cast<const bool*>(condition); });
+  }
   if (const auto* call = std::get_if<TransferCall>(&instruction.operation)) {
     return [call = *call](Pointers inputs, Pointers outputs, Lockstep& lockstep) {
       if (call.waits) return lockstep.wait(*call.transfer);
@@ -130,7 +110,8 @@ class HostExecutable final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> HostBackend::compile(const Program& program) const {
+std::unique_ptr<Executable> HostBackend::compile(const Program& program,
+                                                 std::span<const SlotUse> /*slots*/) const {
   return std::make_unique<HostExecutable>(program, *this);
 }
 

@@ -33,7 +33,8 @@ struct JoinedKernel {
 /// A back end that runs one kernel after another, in this process's memory.
 class HostBackend : public Backend {
  public:
-  std::unique_ptr<Executable> compile(const Program& program) const final;
+  std::unique_ptr<Executable> compile(const Program& program,
+                                      std::span<const SlotUse> slots) const final;
 
   virtual HostKernel kernel_for(const FusedLoop& loop) const = 0;
   virtual HostKernel kernel_for(const BoundCall& call) const = 0;

@@ -113,10 +113,10 @@ std::vector<ArrayContraction::Kernel> ArrayContraction::plan_kernels(const Exten
     const bool writes_result = is_last && !schedule_.keeps_total;
     values.push_back(writes_result ? result_ : Layout{accumulator_, row_major_strides(shape)});
 
-    cpu::Contraction contraction{
+    Contraction contraction{
         .lhs = values[step.lhs].dtype, .accumulator = accumulator_, .out = values.back().dtype};
     Labels looped;
-    const auto add_strides = [&](int value, Index cpu::ContractionLoop::* stride) {
+    const auto add_strides = [&](int value, Index ContractionLoop::* stride) {
       const Labels& labels = labels_of(value, network_, schedule_.steps);
       for (std::size_t i = 0; i < labels.size(); ++i) {
         if (sizes[labels[i]] == 1) continue;
@@ -128,10 +128,10 @@ std::vector<ArrayContraction::Kernel> ArrayContraction::plan_kernels(const Exten
         contraction.loops[loop_of[labels[i]]].*stride = values[value].strides[i];
       }
     };
-    add_strides(static_cast<int>(values.size()) - 1, &cpu::ContractionLoop::out);
-    add_strides(step.lhs, &cpu::ContractionLoop::lhs);
+    add_strides(static_cast<int>(values.size()) - 1, &ContractionLoop::out);
+    add_strides(step.lhs, &ContractionLoop::lhs);
     if (step.rhs) {
-      add_strides(*step.rhs, &cpu::ContractionLoop::rhs);
+      add_strides(*step.rhs, &ContractionLoop::rhs);
       contraction.rhs = values[*step.rhs].dtype;
     }
     for (const int label : looped) loop_of[label] = -1;

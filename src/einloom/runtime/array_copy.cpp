@@ -54,9 +54,9 @@ void copy_into(const Array& destination, const Array& source) {
     return;
   }
 
-  cpu::Contraction copy{.lhs = source.dtype(),
-                        .accumulator = accumulator_type(source.dtype()),
-                        .out = destination.dtype()};
+  Contraction copy{.lhs = source.dtype(),
+                   .accumulator = accumulator_type(source.dtype()),
+                   .out = destination.dtype()};
   for (int axis = 0; axis < destination.rank(); ++axis) {
     // A loop that doesn't move in the destination would be a sum.
     if (destination.strides()[axis] == 0) continue;

@@ -56,6 +56,27 @@ void connect(const Program& program, Communicator& communicator) {
   }
 }
 
+std::vector<SlotUse> uses_of(const std::vector<Slot>& slots) {
+  using Use = SlotUse::Kind;
+  const auto use_of = []<class Kind>(const Kind& slot) -> SlotUse {
+    if constexpr (std::is_same_v<Kind, Array>) {
+      return {Use::Constant, byte_count(slot.dtype(), slot.shape())};
+    } else if constexpr (std::is_same_v<Kind, FeedSlot>) {
+      return {Use::Input, byte_count(slot.dtype, slot.sizes)};
+    } else if constexpr (std::is_same_v<Kind, OutputSlot>) {
+      return {Use::Output, byte_count(slot.dtype, slot.sizes)};
+    } else if constexpr (std::is_same_v<Kind, prim::RuntimeNumber>) {
+      return {Use::Input, sizeof(std::uint64_t)};
+    } else {
+      return {Use::Stored};
+    }
+  };
+  std::vector<SlotUse> uses;
+  uses.reserve(slots.size());
+  for (const Slot& slot : slots) uses.push_back(std::visit(use_of, slot));
+  return uses;
+}
+
 // Of the processors that have a box, the first saves it.
 std::map<Box, bool> local_boxes(const Topology& topology, const Placement& placement) {
   const Grid& grid = *placement.grid;
@@ -160,7 +181,7 @@ void* Session::arena_for(const Compiled& compiled) {
   if (bytes > arena_bytes_) {
     arena_.reset();
     arena_bytes_ = 0;
-    arena_ = allocate(bytes, compiled.arena_purpose);
+    arena_ = backend_.allocate(bytes, compiled.arena_purpose);
     arena_bytes_ = bytes;
   }
   return arena_.get();
@@ -193,8 +214,10 @@ std::vector<Array> Session::execute(Compiled& compiled, const Feeds& feeds,
           used == compiled.variables.end() ? *initialized : *used->second;
       auto shard = shards.find(slot.box);
       if (shard == shards.end()) {
-        shard = shards.emplace(slot.box, allocate_array(info.dtype, sizes_of(slot.box), info.name))
-                    .first;
+        const Extents sizes = sizes_of(slot.box);
+        const Block block = backend_.allocate(byte_count(info.dtype, sizes), info.name);
+        const Array stored(info.dtype, sizes, row_major_strides(sizes), block.get(), block);
+        shard = shards.emplace(slot.box, stored).first;
       }
       return shard->second.raw_data();
     } else {
@@ -215,7 +238,9 @@ std::vector<Array> Session::execute(Compiled& compiled, const Feeds& feeds,
     addresses.reserve(compiled.lowered.slots.size());
     for (const Slot& slot : compiled.lowered.slots)
       addresses.push_back(std::visit(address_of, slot));
-    if (!compiled.executable) compiled.executable = backend_.compile(compiled.lowered.program);
+    if (compiled.executable) return;
+    compiled.executable =
+        backend_.compile(compiled.lowered.program, uses_of(compiled.lowered.slots));
   });
   lockstep.vote();
   if (!std::exchange(compiled.is_connected, true)) connect(compiled.lowered.program, *callers_);

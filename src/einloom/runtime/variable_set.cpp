@@ -87,8 +87,8 @@ std::vector<io::TensorBox> VariableSet::boxes_to_write(bool with_optional) const
       boxes.push_back({info, Extents(info.shape.size()), Array(info.dtype, info.shape)});
     }
     for (const auto& [box, is_saved_here] : variable->boxes) {
-      if (writes && is_saved_here)
-        boxes.push_back({info, origin_of(box), variable->shards.at(box)});
+      if (!writes || !is_saved_here) continue;
+      boxes.push_back({info, origin_of(box), session_->backend_.fetch(variable->shards.at(box))});
     }
   }
   return boxes;
@@ -167,6 +167,9 @@ void VariableSet::read(const io::Path& path, bool is_transposed) const {
       if (is_plain && is_optional && !reader.contains(info.name)) continue;
       restored.emplace_back(variable.get(),
                             read_shards(reader, info, *variable, is_plain, is_transposed));
+      for (auto& [box, shard] : restored.back().second) {
+        shard = session_->backend_.store(shard, info.name);
+      }
     }
     if (is_everything_) fields = reader.fields();
   });

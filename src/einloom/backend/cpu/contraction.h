@@ -1,33 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <optional>
-#include <vector>
 
-#include "einloom/base/dtype.h"
-#include "einloom/base/extents.h"
+#include "einloom/program/contraction.h"
 
 namespace einloom::cpu {
-
-/// One loop of a contraction. Strides count elements, and may be zero or negative. A loop whose
-/// `out` stride is zero is summed over.
-struct ContractionLoop {
-  Index extent;
-  Index lhs;
-  Index rhs;
-  Index out;
-};
-
-/// out = Σ lhs · rhs over a nest of loops or, without `rhs`, out = Σ lhs: a sum, or with no summed
-/// loop a permutation or conversion. Operands are converted to `accumulator` (never a half type),
-/// and each finished sum to `out`. Integers wrap; bool uses or and and. An empty sum is zero.
-struct Contraction {
-  std::vector<ContractionLoop> loops;
-  DType lhs;
-  std::optional<DType> rhs;
-  DType accumulator;
-  DType out;
-};
 
 /// A contraction planned from its strides alone. Several threads may run one plan at once.
 class ContractionPlan {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "einloom/program/fused_loop.h"
+#include "einloom/program/loop_order.h"
 
 namespace einloom::cpu::fused {
 
@@ -10,14 +10,5 @@ namespace einloom::cpu::fused {
 /// - the loops are merged and ordered as memory is, the innermost last, and there are at least two.
 /// A nest of no points becomes one that stores the identities; its other outputs have step -1.
 FusedLoop simplify(const FusedLoop& loop);
-
-/// The strides of a load or an output, and how many bytes of memory they cover.
-struct Footprint {
-  const Extents* strides;
-  double bytes;
-};
-
-/// Largest first; among equals, outputs come before loads.
-std::vector<Footprint> footprints_of(const FusedLoop& loop);
 
 }  // namespace einloom::cpu::fused

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "einloom/base/dtype.h"
+#include "einloom/base/extents.h"
+
+namespace einloom {
+
+/// One loop of a contraction. Strides count elements, and may be zero or negative. A loop whose
+/// `out` stride is zero is summed over.
+struct ContractionLoop {
+  Index extent;
+  Index lhs;
+  Index rhs;
+  Index out;
+};
+
+/// out = Σ lhs · rhs over a nest of loops or, without `rhs`, out = Σ lhs: a sum, or with no summed
+/// loop a permutation or conversion. Operands are converted to `accumulator` (never a half type),
+/// and each finished sum to `out`. Integers wrap; bool uses or and and. An empty sum is zero.
+struct Contraction {
+  std::vector<ContractionLoop> loops;
+  DType lhs;
+  std::optional<DType> rhs;
+  DType accumulator;
+  DType out;
+};
+
+struct BoundCall;
+
+/// That of a call of prim::Contract.
+Contraction contraction_of(const BoundCall& bound);
+
+}  // namespace einloom

@@ -7,11 +7,10 @@ BIN := $(CURDIR)/.venv/bin
 SETUP := .venv/.installed
 endif
 export PATH := $(BIN):$(PATH)
-CMAKE_FLAGS := -Ccmake.define.EINLOOM_TESTS=ON \
-	$(if $(shell command -v ccache),-Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
+CMAKE_FLAGS := $(if $(shell command -v ccache),-Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test build lint format lint-tools clean test-asan test-ubsan test-tsan fuzz fuzzers
+.PHONY: demo test build docs wheel sdist dist-tools lint format lint-tools clean test-asan test-ubsan test-tsan fuzz fuzzers
 
 demo: build
 	$(BIN)/python examples/fashion_mnist.py
@@ -22,7 +21,25 @@ test: build
 
 build: $(SETUP)
 	@echo "Building Einloom (several minutes the first time)"
-	@$(PIP) --no-build-isolation --no-deps -Cbuild-dir=build $(CMAKE_FLAGS) .
+	@$(PIP) --no-build-isolation --no-deps -Cbuild-dir=build -Ccmake.define.EINLOOM_TESTS=ON \
+		$(CMAKE_FLAGS) .
+
+docs: build
+	$(BIN)/python scripts/api_reference.py
+
+# auditwheel copies in the libraries that the module links. FFTW would bring the GPL with it.
+FFTW := OFF
+wheel: dist-tools
+	rm -rf build-wheel/linked
+	$(BIN)/python -m build --wheel --no-isolation --outdir build-wheel/linked -Cbuild-dir=build-wheel \
+		-Ccmake.define.EINLOOM_FFTW=$(FFTW) -Ccmake.define.EINLOOM_MPI_BY_NAME=ON $(CMAKE_FLAGS)
+	$(BIN)/python -m auditwheel repair --wheel-dir dist build-wheel/linked/*.whl
+
+sdist: dist-tools
+	$(BIN)/python -m build --sdist --no-isolation
+
+dist-tools: $(SETUP)
+	@$(PIP) build auditwheel patchelf
 
 lint: build lint-tools
 	scripts/lint $(FILES)
@@ -61,4 +78,4 @@ fuzzers: $(SETUP)
 	cmake --build build-fuzz
 
 clean:
-	rm -rf build build-* .venv
+	rm -rf build build-* dist .venv

@@ -17,5 +17,10 @@ set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 nanobind_add_stub(core_stub MODULE einloom._core RECURSIVE OUTPUT_PATH stubs
   OUTPUT stubs/_core/__init__.pyi PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR} DEPENDS _core)
 
+# The compiled submodules have no files, so type checkers need these for `import einloom.layers`.
+foreach(name auto initializers layers learning_rate_schedules models optimize transformer)
+  file(CONFIGURE OUTPUT stubs/${name}.pyi CONTENT "from einloom._core.${name} import *\n")
+endforeach()
+
 install(TARGETS _core LIBRARY DESTINATION einloom COMPONENT python)
-install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stubs/_core DESTINATION einloom COMPONENT python)
+install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stubs/ DESTINATION einloom COMPONENT python)

@@ -123,12 +123,22 @@ def test_held_out_text_is_counted_once_and_never_trained_on():
 
 
 def test_plan_explains_a_mesh(capsys):
-    main(["plan", "my model.toml", "--mesh-shape", "rows:2,cols:2", "--layout", "d_ff:cols"])
+    main(["plan", "my model.toml", "--mesh-shape=rows:2,cols:2", "--layout=d_ff:cols", "--all"])
     explanation = capsys.readouterr().out
     assert "21,600 parameters" in explanation
     assert "d_ff over cols" in explanation
     main(["plan", "--mesh-shape", "4"])
-    assert "all-reduce" in capsys.readouterr().out
+    explanation = capsys.readouterr().out
+    assert "all-reduce" in explanation
+    assert "more lines, with --all" in explanation
+
+
+def test_plan_takes_a_machine_and_writes_a_page(capsys):
+    Path("slow.json").write_text('{"flops": 1}')
+    main(["plan", "my model.toml", "--machine", "slow.json", "--html", "plan.html"])
+    explanation = capsys.readouterr().out
+    assert float(explanation.split("Predicted time: ")[1].split(" s ")[0]) > 21_600
+    assert "Plan for 1 processor" in Path("plan.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """`einloom train` and `einloom plan`."""
 
 import argparse
+import itertools
 import math
 import sys
 import time
@@ -15,6 +16,7 @@ from einloom.commands.settings import Settings, add_mesh_options, add_set_option
 from einloom.commands.text import add_encoding_option, read_text
 
 LOG_EVERY = 10  # Steps; a line of metrics has their mean loss.
+PLAN_LINES = 6  # Of each list in a plan; a large model has thousands.
 INTERRUPTED = 130  # The shell's exit status for Ctrl-C.
 
 
@@ -37,22 +39,40 @@ def plan(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], None
     parser.add_argument("config", nargs="?", type=Path, help="a TOML file of settings")
     add_set_option(parser)
     add_mesh_options(parser, "auto")
+    add = parser.add_argument
+    add("--machine", type=Path, metavar="FILE", help="a JSON description of the hardware")
+    add("--other-layouts", type=int, default=3, metavar="N", help="to compare with (default: 3)")
+    add("--all", action="store_true", help="list every variable and collective")
+    add("--html", type=Path, metavar="FILE", help="also write the plan as a page")
 
     def run(options: argparse.Namespace) -> None:
         settings = Settings()
         settings.apply(options)
         graph, step = _build(settings)
-        mesh_shape = 1 if options.mesh_shape is None else options.mesh_shape
+        mesh_shape, layout = 1 if options.mesh_shape is None else options.mesh_shape, options.layout
+        shared = {"outputs": [step.loss], "updates": step.updates, "machine": options.machine}
         if isinstance(mesh_shape, int):
-            _, mesh_shape = el.auto.layout_and_mesh_shape(
-                graph, mesh_shape, [step.loss], objective="time", updates=step.updates
+            layout, mesh_shape = el.auto.layout_and_mesh_shape(
+                graph, mesh_shape, objective="time", pinned=layout, **shared
             )
         explanation = el.auto.explain(
-            graph, mesh_shape, options.layout, [step.loss], updates=step.updates
+            graph, mesh_shape, layout, other_layouts=options.other_layouts, **shared
         )
-        _say(f"{_size(graph)}\n{explanation}")
+        _say(f"{_size(graph)}\n{explanation if options.all else _shortened(explanation)}")
+        if options.html is not None and el.rank() == 0:
+            options.html.write_text(explanation.html, encoding="utf-8")
 
     return run
+
+
+def _shortened(explanation: str) -> str:
+    lines = []
+    for is_list, run in itertools.groupby(explanation.splitlines(), lambda line: line[0] == " "):
+        entries = list(run)
+        if is_list and len(entries) > PLAN_LINES + 1:
+            entries[PLAN_LINES:] = [f"  and {len(entries) - PLAN_LINES} more lines, with --all"]
+        lines += entries
+    return "\n".join(lines)
 
 
 def _build(settings: Settings) -> tuple[el.Graph, el.models.TrainingStep]:

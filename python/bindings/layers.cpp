@@ -21,9 +21,10 @@ void bind_dense(nb::module_& module) {
       [](const Tensor& x, const DimensionRefs& new_dims, const OptionalDims& reduced_dims,
          const OptionalDims& expert_dims, bool use_bias,
          const std::optional<layers::Activation>& activation, std::optional<DType> master_dtype,
-         const std::optional<VariableDType>& variable_dtype,
+         std::optional<DType> slice_dtype, const std::optional<VariableDType>& variable_dtype,
          const std::optional<Initializer>& kernel_initializer,
          const std::optional<Tensor>& kernel_weights, const OptionalName& name) {
+        if (slice_dtype) master_dtype = slice_dtype;
         if (variable_dtype) master_dtype = variable_dtype->slice_dtype;
         return layers::dense(x, new_dims,
                              {reduced_dims, expert_dims.value_or(DimensionRefs()), use_bias,
@@ -32,8 +33,8 @@ void bind_dense(nb::module_& module) {
       },
       "x"_a, "new_dims"_a, "reduced_dims"_a = nb::none(), "expert_dims"_a = nb::none(),
       "use_bias"_a = true, "activation"_a = nb::none(), "master_dtype"_a = nb::none(),
-      nb::kw_only(), "variable_dtype"_a = nb::none(), "kernel_initializer"_a = nb::none(),
-      "kernel_weights"_a = nb::none(), name_argument(),
+      "slice_dtype"_a = nb::none(), "variable_dtype"_a = nb::none(),
+      "kernel_initializer"_a = nb::none(), "kernel_weights"_a = nb::none(), name_argument(),
       "An affine map from `reduced_dims`, by default the last dimension, to `new_dims`.");
 }
 

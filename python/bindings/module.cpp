@@ -26,7 +26,7 @@ void translate_exception(const std::exception_ptr& thrown, void* /*payload*/) {
 }  // namespace
 
 NB_MODULE(_core, module) {
-  module.doc() = "The compiled core of Einloom.";
+  module.doc() = "Graphs, their operations, runtimes, and einsum on arrays.";
   nb::register_exception_translator(translate_exception);
   einloom::python::import_numpy();
   einloom::python::bind_shapes(module);

@@ -77,15 +77,15 @@ void bind_shaping(nb::module_& module) {
   module.def("rename_dimension", rename_dimension, "x"_a, "old_name"_a, "new_name"_a,
              "Renames a dimension; the data moves if the new name has another layout.");
   module.def("anonymize", anonymize, "x"_a, "x under names that no layout splits.");
-  constexpr const char* kReplaceDoc = "Puts new dimensions in place of consecutive old ones.";
   module.def(
       "replace_dimensions",
       nb::overload_cast<const Tensor&, const DimensionRefs&, const Shape&>(replace_dimensions),
-      "tensor_or_shape"_a, "old_dim_or_dims"_a, "new_dim_or_dims"_a, kReplaceDoc);
+      "tensor_or_shape"_a, "old_dim_or_dims"_a, "new_dim_or_dims"_a,
+      "Puts new dimensions in place of consecutive old ones.");
   module.def(
       "replace_dimensions",
       nb::overload_cast<const Shape&, const DimensionRefs&, const Shape&>(replace_dimensions),
-      "tensor_or_shape"_a, "old_dim_or_dims"_a, "new_dim_or_dims"_a, kReplaceDoc);
+      "tensor_or_shape"_a, "old_dim_or_dims"_a, "new_dim_or_dims"_a, "The same for a shape.");
   module.def(
       "replace_mesh",
       [](const Tensor& x, const Mesh& mesh, nb::handle dim_names, const OptionalName& name) {

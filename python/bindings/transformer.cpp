@@ -117,6 +117,7 @@ void bind_context(nb::module_& module) {
       .def(
           "add_loss", [](Context& self, const Tensor& loss) { self.losses.push_back(loss); },
           "loss"_a, "Adds a scalar to the model's loss.")
+      .def("get_position", &Context::get_position, "`position`, as Mesh TensorFlow spells it.")
       .def("mask_padding", &Context::mask_padding, "x"_a, "`x`, with zeros on padding.")
       .def("dropout", &Context::dropout, "x"_a, "rate"_a, "Dropout, while training.")
       .def("remember", &Context::remember, "x"_a,

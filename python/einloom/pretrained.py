@@ -1,4 +1,4 @@
-"""Pretrained models, text in and text out. They need `pip install "einloom[hub]"`."""
+"""Pretrained models, text in and text out. They need the package's extra `hub`."""
 
 import importlib
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ import einloom as el
 _FILES = ["config.json", "tokenizer.json", "model*.safetensors", "model.safetensors.index.json"]
 
 
-def find_model(name: str | Path) -> Path:
+def _find_model(name: str | Path) -> Path:
     """The folder `name`, or else that of the model on the Hugging Face hub, downloaded once."""
     if Path(name).is_dir():
         return Path(name)
@@ -45,7 +45,7 @@ class T5:
         seed: int = 0,
     ) -> None:
         tokenizers = _import_extra("tokenizers")
-        folder = find_model(name)
+        folder = _find_model(name)
         self.mesh = el.Mesh(el.Graph(), "mesh")
         self.network = el.models.T5(self.mesh, folder)
         tokenizer = tokenizers.Tokenizer.from_file(folder / "tokenizer.json")

@@ -165,3 +165,10 @@ def test_a_chain_of_scalars_holds_in_every_lane(mesh, dtype, size):
     y = el.sin(half + half) / 3 + el.range(mesh, ("i", size))
     np.testing.assert_allclose(y.numpy(), np.sin(1) / 3 + np.arange(size), rtol=1e-6)
     np.testing.assert_allclose(el.reduce_mean(el.sin(half + half)).numpy(), np.sin(1), rtol=1e-6)
+
+
+def test_dense_stores_its_weights_as_slice_dtype():
+    x = el.ones(el.Mesh(el.Graph(), "mesh"), "io:2")
+    y = el.layers.dense(x, "out:3", master_dtype="bfloat16", slice_dtype="float64")
+    assert y.dtype == "float32"
+    assert [variable.dtype for variable in x.graph.all_variables] == ["float64", "float64"]

@@ -11,8 +11,10 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from typing import Any
 
 OWN_ENGINE = "einloom"
@@ -34,27 +36,50 @@ def add_arguments(parser: argparse.ArgumentParser, peers: Sequence[str]) -> None
     )
 
 
+class Worker:
+    """A process that answers cases. Engines not named "einloom…" use `peers_python`."""
+
+    def __init__(self, engine: str, peers_python: str) -> None:
+        python = sys.executable if engine.startswith(OWN_ENGINE) else peers_python
+        self.title = f"{engine} failed under {python}"
+        self.log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [python, sys.argv[0], WORKER_FLAG, engine],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.log,
+            text=True,
+            env={name: value for name, value in os.environ.items() if name not in HANDICAPS},
+        )
+
+    def ask(self, case: Any) -> Any:
+        """The answer to one case. Exits with the worker's last messages if it has ended."""
+        print(json.dumps(case), file=self.process.stdin, flush=True)
+        if not (answer := self.process.stdout.readline()):
+            self.process.wait()
+            self.log.seek(0)
+            sys.exit(f"{self.title}:\n{self.log.read()[-3000:]}")
+        return json.loads(answer)
+
+    def close(self) -> None:
+        """Waits for the worker to end."""
+        self.process.communicate()
+        self.log.close()
+
+
 def run_engine(engine: str, cases: Sequence[Any], peers_python: str) -> list[Any]:
-    """The answers of a worker for `engine`. Engines not named "einloom…" use `peers_python`."""
-    python = sys.executable if engine.startswith(OWN_ENGINE) else peers_python
-    environment = {name: value for name, value in os.environ.items() if name not in HANDICAPS}
-    worker = subprocess.run(
-        [python, sys.argv[0], WORKER_FLAG, engine],
-        input=json.dumps(list(cases)),
-        capture_output=True,
-        text=True,
-        env=environment,
-    )
-    if worker.returncode != 0:
-        sys.exit(f"{engine} failed under {python}:\n{worker.stderr[-3000:]}")
-    return json.loads(worker.stdout.splitlines()[-1])
+    """The answers of a new worker for `engine`."""
+    with closing(Worker(engine, peers_python)) as worker:
+        return [worker.ask(case) for case in cases]
 
 
 def serve(measure: Callable[[str, Any], Any]) -> None:
     """In a worker, answers every case and exits. Otherwise does nothing."""
     if sys.argv[1:2] == [WORKER_FLAG]:
-        answers = [measure(sys.argv[2], case) for case in json.load(sys.stdin)]
-        print("\n" + json.dumps(answers))
+        answers = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)  # What an engine prints goes to the log.
+        for line in sys.stdin:
+            print(json.dumps(measure(sys.argv[2], json.loads(line))), file=answers, flush=True)
         sys.exit()
 
 

@@ -4,6 +4,8 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string_view.h>
 
+#include <chrono>
+
 #include "auto_layout.h"
 #include "bindings.h"
 #include "einloom/backend/cpu/instruction_set.h"
@@ -35,12 +37,28 @@ CompiledProgram compile(const Runtime& runtime, const std::vector<Tensor>& outpu
   return runtime.compile(outputs, to_updates(updates), local);
 }
 
-std::vector<Array> call(const CompiledProgram& program, const nb::kwargs& arguments) {
+Feeds to_feeds(const nb::kwargs& arguments) {
   Feeds feeds;
   for (const auto [name, array] : arguments) feeds.emplace(nb::str(name).c_str(), to_array(array));
+  return feeds;
+}
+
+std::vector<Array> call(const CompiledProgram& program, const nb::kwargs& arguments) {
+  const Feeds feeds = to_feeds(arguments);
   const CompiledProgram lowered = program.lowered();  // Reading the graph needs the GIL.
   const LongCall long_call;
   return lowered(feeds);
+}
+
+double seconds_per_call(const CompiledProgram& program, Index calls, const nb::kwargs& arguments) {
+  if (calls < 1) fail("seconds_per_call: the number of calls is {}, but must be positive", calls);
+  const Feeds feeds = to_feeds(arguments);
+  const CompiledProgram lowered = program.lowered();
+  const LongCall long_call;
+  const auto start = std::chrono::steady_clock::now();
+  for (Index i = 0; i < calls; ++i) lowered(feeds);
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
+         static_cast<double>(calls);
 }
 
 // None stands for all. A dict gives the names that the variables have in the file.
@@ -83,6 +101,8 @@ void bind_runtime(nb::module_& module) {
   nb::class_<CompiledProgram>(module, "CompiledProgram", "A program that is ready to call.")
       .def("__call__", call, "feeds"_a,
            "Takes arrays by placeholder name, returns the outputs, and applies the updates.")
+      .def("seconds_per_call", seconds_per_call, nb::arg(), "feeds"_a,
+           "Makes a number of calls from a loop in C++, and returns their mean time.")
       .def("explain", &CompiledProgram::explanation,
            "The layouts, collectives, peak memory and predicted time. Nothing runs.")
       .def("listing", &CompiledProgram::listing, "This process's instructions, one to a line.")

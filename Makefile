@@ -7,7 +7,7 @@ BIN := $(CURDIR)/.venv/bin
 SETUP := .venv/.installed
 endif
 export PATH := $(BIN):$(PATH)
-CMAKE_FLAGS := $(if $(shell command -v ccache),-Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
+export CMAKE_CXX_COMPILER_LAUNCHER ?= $(if $(shell command -v ccache),ccache)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test build docs wheel sdist dist-tools lint format lint-tools clean test-asan test-ubsan test-tsan fuzz fuzzers
@@ -21,8 +21,8 @@ test: build
 
 build: $(SETUP)
 	@echo "Building Einloom (several minutes the first time)"
-	@$(PIP) --no-build-isolation --no-deps -Cbuild-dir=build -Ccmake.define.EINLOOM_TESTS=ON \
-		$(CMAKE_FLAGS) .
+	@$(PIP) --no-build-isolation --no-deps --config-settings build-dir=build \
+		--config-settings cmake.define.EINLOOM_TESTS=ON .
 
 docs: build
 	$(BIN)/python scripts/api_reference.py
@@ -32,7 +32,7 @@ FFTW := OFF
 wheel: dist-tools
 	rm -rf build-wheel/linked
 	$(BIN)/python -m build --wheel --no-isolation --outdir build-wheel/linked -Cbuild-dir=build-wheel \
-		-Ccmake.define.EINLOOM_FFTW=$(FFTW) -Ccmake.define.EINLOOM_MPI_BY_NAME=ON $(CMAKE_FLAGS)
+		-Ccmake.define.EINLOOM_FFTW=$(FFTW) -Ccmake.define.EINLOOM_MPI_BY_NAME=ON
 	$(BIN)/python -m auditwheel repair --wheel-dir dist build-wheel/linked/*.whl
 
 sdist: dist-tools

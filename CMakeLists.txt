@@ -61,7 +61,7 @@ set(fused_sources ${library_sources})
 list(FILTER fused_sources INCLUDE REGEX "/backend/(cpu|reference)/fused|/prim/scalar_math")
 set_property(SOURCE ${fused_sources} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 
-einloom_hide_pool_from_thread_sanitizer()
+einloom_adapt_to_sanitizers(${kernel_sources})
 include(cmake/install.cmake)
 
 if(EINLOOM_PYTHON)

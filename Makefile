@@ -65,12 +65,13 @@ test-asan test-ubsan test-tsan: $(SETUP)
 
 FUZZERS := equation shape layout_rules safetensors checkpoint_index
 FUZZ_SECONDS := 600
+FUZZ_FLAGS := -timeout=10
 
 fuzz: $(FUZZERS:%=fuzz-%)
 
 fuzz-%: fuzzers
 	mkdir -p build-fuzz/corpus/$*
-	build-fuzz/$* -max_total_time=$(FUZZ_SECONDS) -timeout=10 -print_final_stats=1 \
+	build-fuzz/$* -max_total_time=$(FUZZ_SECONDS) $(FUZZ_FLAGS) -print_final_stats=1 \
 		-dict=fuzz/words.dict -artifact_prefix=build-fuzz/$*- build-fuzz/corpus/$* fuzz/seeds/$*
 
 fuzzers: $(SETUP)

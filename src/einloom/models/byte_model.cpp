@@ -22,7 +22,6 @@ using Layer = std::shared_ptr<const transformer::TransformerLayer>;
 
 constexpr Index kByteValues = 256;
 constexpr double kRotaryBase = 10000;  // The value of the paper, and of most models since.
-constexpr Index kMostLayers = 1000;    // Far above real models; a slip of the finger fails at once.
 
 Layer attention_layer(const ModelConfig& config) {
   expect_choice("attention", config.attention, {"plain", "local", "talking_heads"});
@@ -66,9 +65,6 @@ Layer feed_forward_layer(const ModelConfig& config) {
 
 transformer::Unitransformer model_of(const ModelConfig& config, double dropout_rate = 0) {
   if (config.length < 2) fail("length is {}, but must be at least 2", config.length);
-  if (config.num_layers > kMostLayers) {
-    fail("num_layers is {}, but must be at most {}", config.num_layers, kMostLayers);
-  }
   return {std::make_shared<transformer::LayerStack>(
               transformer::Layers{attention_layer(config), feed_forward_layer(config)},
               config.num_layers, transformer::StackOptions{.dropout_rate = dropout_rate}),

@@ -26,12 +26,13 @@ TextData::TextData(const std::vector<std::string>& texts, double held_out, Index
   }
 }
 
-Array TextData::batch_of(const std::string& text, const std::vector<Index>& starts) const {
+Array TextData::batch_of(const std::string& text, Index rows,
+                         FunctionRef<Index(Index)> start_of) const {
   Array batch(DType::Int32, {batch_size_, length_});
   auto* row = batch.data<std::int32_t>();
   std::fill_n(row, batch.size(), 0);
-  for (const Index start : starts) {
-    std::ranges::transform(std::string_view(text).substr(start, length_), row,
+  for (Index i = 0; i < rows; ++i) {
+    std::ranges::transform(std::string_view(text).substr(start_of(i), length_), row,
                            [](unsigned char byte) { return byte; });
     row += length_;
   }
@@ -42,10 +43,9 @@ Array TextData::training_batch(std::uint64_t seed, std::uint64_t step) const {
   // The standard fixes this generator's output, but not that of its distributions.
   std::seed_seq words{seed, seed >> 32U, step, step >> 32U};
   std::mt19937_64 random(words);
-  std::vector<Index> starts(batch_size_);
-  for (Index& start : starts)
-    start = static_cast<Index>(random() % (training_bytes() - length_ + 1));
-  return batch_of(training_, starts);
+  return batch_of(training_, batch_size_, [&](Index /*row*/) {
+    return static_cast<Index>(random() % (training_bytes() - length_ + 1));
+  });
 }
 
 std::vector<Array> TextData::held_out_batches(Index most_bytes) const {
@@ -54,11 +54,8 @@ std::vector<Array> TextData::held_out_batches(Index most_bytes) const {
       std::min(rows, (expect_positive("evaluation_bytes", most_bytes) - 1) / length_ + 1);
   std::vector<Array> batches;
   for (Index first = 0; first < taken; first += batch_size_) {
-    std::vector<Index> starts;
-    for (Index i = first; i < std::min(taken, first + batch_size_); ++i) {
-      starts.push_back(i * rows / taken * length_);
-    }
-    batches.push_back(batch_of(held_out_, starts));
+    batches.push_back(batch_of(held_out_, std::min(taken - first, batch_size_),
+                               [&](Index i) { return (first + i) * rows / taken * length_; }));
   }
   return batches;
 }

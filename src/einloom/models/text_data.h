@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "einloom/base/array.h"
+#include "einloom/base/function_ref.h"
 
 namespace einloom::models {
 
@@ -26,7 +27,7 @@ class TextData {
 
  private:
   /// One row from each start on; what is left over is padding.
-  Array batch_of(const std::string& text, const std::vector<Index>& starts) const;
+  Array batch_of(const std::string& text, Index rows, FunctionRef<Index(Index)> start_of) const;
 
   std::string training_;
   std::string held_out_;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "einloom/base/fail.h"
+#include "einloom/nn/settings.h"
 #include "einloom/ops/creation.h"
 #include "einloom/ops/elementwise.h"
 #include "einloom/ops/loops.h"
@@ -105,6 +106,7 @@ Recurrence run_stack(const Cell& cell, const Tensor& x, const DimensionRef& time
         "(not {} in all)",
         cell.name, options.num_layers, options.meshes.size(), cell.states, initial.size());
   }
+  expect_layer_count("num_layers", options.num_layers);
   const VariableScope scope(x.graph(), options.name, cell.name);
   Recurrence result{x};
   for (std::size_t layer = 0; layer < count; ++layer) {

@@ -11,6 +11,12 @@ Index expect_positive(std::string_view setting, Index value) {
   return value;
 }
 
+Index expect_layer_count(std::string_view setting, Index value) {
+  constexpr Index kMostLayers = 10'000;
+  if (value > kMostLayers) fail("{} is {}, but must be at most {}", setting, value, kMostLayers);
+  return expect_positive(setting, value);
+}
+
 double expect_rate(std::string_view setting, double value) {
   if (!(value >= 0) || value >= 1)
     fail("{} is {}, but must be at least 0 and below 1", setting, value);

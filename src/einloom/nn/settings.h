@@ -11,6 +11,8 @@
 namespace einloom {
 
 Index expect_positive(std::string_view setting, Index value);
+/// From 1 to 10,000: far above real models, so that a slip of the finger fails at once.
+Index expect_layer_count(std::string_view setting, Index value);
 /// From 0 up to, but without, 1.
 double expect_rate(std::string_view setting, double value);
 /// Returns the place of `value` among `choices`.

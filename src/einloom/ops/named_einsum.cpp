@@ -4,6 +4,7 @@
 #include <map>
 
 #include "einloom/base/fail.h"
+#include "einloom/ops/einsum/equation.h"
 #include "einloom/ops/einsum/types.h"
 #include "einloom/prim/contract.h"
 #include "einloom/prim/map.h"
@@ -79,6 +80,7 @@ class DimensionLabels {
 Tensor einsum(const std::vector<Tensor>& xs, const std::optional<DimensionRefs>& output_shape,
               const std::optional<DimensionRefs>& reduced_dims) {
   if (xs.empty()) fail("einsum: the list of tensors is empty");
+  if (xs.size() > kMaxOperands) fail("einsum: it may have at most {} operands.", kMaxOperands);
   const DimensionLabels labels(xs);
   const Shape shape = output_shape ? labels.shape_of(labels.labels_of(output_shape->entries()))
                                    : labels.kept(reduced_dims);

@@ -28,7 +28,7 @@ void forget_default_names(const Graph& graph, const std::string& scope) {
 
 LayerStack::LayerStack(Layers layers, Index num_layers, const StackOptions& options)
     : layers_(std::move(layers)),
-      num_layers_(expect_positive("num_layers", num_layers)),
+      num_layers_(expect_layer_count("num_layers", num_layers)),
       options_(options) {
   if (std::ranges::count(layers_, nullptr) > 0) fail("LayerStack: a layer is null");
   expect_rate("dropout_rate", options_.dropout_rate);
@@ -82,8 +82,12 @@ FunnelTransformerLayerStack::FunnelTransformerLayerStack(Layers layers, FunnelOp
     fail("block_param_size has {} entries, but block_repeat_size has {}",
          funnel_.block_param_size.size(), funnel_.block_repeat_size.size());
   }
-  for (const Index size : funnel_.block_param_size) expect_positive("a block_param_size", size);
-  for (const Index size : funnel_.block_repeat_size) expect_positive("a block_repeat_size", size);
+  for (std::size_t block = 0; block < funnel_.block_param_size.size(); ++block) {
+    const Index units = expect_layer_count("a block_param_size", funnel_.block_param_size[block]);
+    const Index repeats =
+        expect_layer_count("a block_repeat_size", funnel_.block_repeat_size[block]);
+    expect_layer_count("block_param_size * block_repeat_size", units * repeats);
+  }
   expect_positive("pooling_size", funnel_.pooling_size);
   expect_choice("pooling_type", funnel_.pooling_type, {"mean", "max", "min"});
   if (layers_.empty() ||

@@ -10,6 +10,7 @@
 
 #include "einloom/base/fail.h"
 #include "einloom/runtime/array_copy.h"
+#include "gil.h"
 
 namespace nb = nanobind;
 
@@ -74,7 +75,7 @@ DType dtype_of_dlpack(nb::dlpack::dtype type) {
 struct DropReference {
   void operator()(void* object) const {
     if (!nb::is_alive()) return;
-    const nb::gil_scoped_acquire gil;
+    const Locked locked;
     Py_DECREF(static_cast<PyObject*>(object));
   }
 };
@@ -210,7 +211,7 @@ DType to_dtype(nb::handle object) {
   if (!PyArray_DescrConverter(object.ptr(), &descriptor)) {
     if (!PyUnicode_Check(object.ptr())) throw nb::python_error();
     PyErr_Clear();
-    return parse_dtype(nb::str(object).c_str());
+    return parse_dtype(text_of(object));
   }
   const nb::object reference = checked(descriptor);
   return dtype_of_descriptor(descriptor);

@@ -5,6 +5,7 @@
 #include "bindings.h"
 #include "einloom/base/fail.h"
 #include "einloom/runtime/measure.h"
+#include "gil.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -61,7 +62,7 @@ void bind_machine(nb::module_& module) {
       .def_static(
           "load", [](const std::filesystem::path& path) { return Machine::load(path); }, "path"_a,
           "From a JSON file.")
-      .def_static("measure", measure_machine, nb::call_guard<nb::gil_scoped_release>(),
+      .def_static("measure", measure_machine, nb::call_guard<Unlocked>(),
                   "Times this machine. Under MPI all ranks call it, and it times their link too.")
       .def("to_json", &Machine::to_json, "The text of its file.")
       .def("__repr__", &Machine::to_json);

@@ -9,6 +9,8 @@
 #include "einloom/ops/loops.h"
 #include "einloom/runtime/check_gradients.h"
 #include "graph_casters.h"
+#include "kept_function.h"
+#include "ranks.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -16,13 +18,15 @@ using namespace nb::literals;
 namespace einloom::python {
 namespace {
 
-// A Python function that the graph keeps, and may copy or drop without the GIL.
-std::shared_ptr<nb::callable> keep(const nb::callable& function) {
-  return {new nb::callable(function), [](nb::callable* kept) {
-            if (!nb::is_alive()) return;
-            const nb::gil_scoped_acquire acquire;
-            delete kept;
-          }};
+// Without inputs or a mesh there is no graph, and the operation is refused.
+Graph graph_of(const Tensors& inputs, const std::optional<Mesh>& mesh = {}) {
+  if (mesh) return mesh->graph();
+  return inputs.empty() ? Graph() : inputs[0].graph();
+}
+
+template <class First, class Rest>
+nb::tuple first_and_rest(First first, const Rest& rest) {
+  return nb::tuple(nb::make_tuple(std::move(first)) + nb::tuple(nb::cast(rest)));
 }
 
 // Users may give one tensor where a list is meant, and then get one back.
@@ -52,19 +56,20 @@ std::vector<Array> returned_arrays(nb::handle object) {
   return arrays;
 }
 
-ArrayFunction array_function(const nb::callable& function) {
-  return [kept = keep(function)](const std::vector<Array>& arrays) {
-    const nb::gil_scoped_acquire acquire;
-    return to_array((*kept)(*nb::cast(arrays)));
+ArrayFunction array_function(const Graph& graph, const nb::callable& function) {
+  return [kept = KeptFunction(graph, function)](const std::vector<Array>& arrays) {
+    const Locked locked;
+    return to_array(kept(nb::tuple(nb::cast(arrays))));
   };
 }
 
-CustomOptions options_of(const OptionalDims& splittable,
+CustomOptions options_of(const Graph& graph, const OptionalDims& splittable,
                          const std::optional<nb::callable>& gradient, const std::string& name) {
   CustomOptions options{.splittable_dims = splittable.value_or(DimensionRefs()), .name = name};
   if (!gradient) return options;
-  options.gradient = [kept = keep(*gradient)](const Operation& operation, const Tensors& upstream) {
-    return listed<Gradient>((*kept)(Operation(operation), *nb::cast(upstream)), "a gradient");
+  options.gradient = [kept = KeptFunction(graph, *gradient)](const Operation& operation,
+                                                             const Tensors& upstream) {
+    return listed<Gradient>(kept(first_and_rest(operation, upstream)), "a gradient");
   };
   return options;
 }
@@ -164,13 +169,14 @@ void bind_custom_operations(nb::module_& module) {
             fail<TypeError>("{}: each output is (shape, dtype)", name);
           types.push_back({to_dtype(output[1]), to_shape(output[0])});
         }
-        CustomOptions options = options_of(splittable, grad_function, name);
+        const Graph graph = graph_of(inputs, mesh);
+        CustomOptions options = options_of(graph, splittable, grad_function, name);
         options.summed_dims = summed.value_or(DimensionRefs());
         options.mesh = mesh;
-        const auto on_shard = [kept = keep(function)](const Shard& shard,
-                                                      const std::vector<Array>& arrays) {
-          const nb::gil_scoped_acquire acquire;
-          return returned_arrays((*kept)(Shard(shard), *nb::cast(arrays)));
+        const auto on_shard = [kept = KeptFunction(graph, function)](
+                                  const Shard& shard, const std::vector<Array>& arrays) {
+          const Locked locked;
+          return returned_arrays(kept(first_and_rest(shard, arrays)));
         };
         return custom_operation(on_shard, inputs, types, options);
       },
@@ -185,8 +191,9 @@ all of the other dimensions. `grad_function(op, *output_grads)` returns one grad
       [](const nb::callable& function, const Tensors& xs, const OptionalDims& shape,
          std::optional<DType> dtype, const OptionalDims& splittable,
          const std::optional<nb::callable>& grad_function, const OptionalName& name) {
-        return slicewise(array_function(function), xs, shape, dtype,
-                         options_of(splittable, grad_function, name.value_or("slicewise")));
+        const Graph graph = graph_of(xs);
+        return slicewise(array_function(graph, function), xs, shape, dtype,
+                         options_of(graph, splittable, grad_function, name.value_or("slicewise")));
       },
       "fn"_a, "xs"_a, "output_shape"_a = nb::none(), "output_dtype"_a = nb::none(),
       "splittable_dims"_a = nb::none(), gradient, name_argument(),
@@ -196,8 +203,9 @@ all of the other dimensions. `grad_function(op, *output_grads)` returns one grad
       "cwise",
       [](const nb::callable& function, const Tensors& xs, std::optional<DType> dtype,
          const std::optional<nb::callable>& grad_function, const OptionalName& name) {
-        return cwise(array_function(function), xs, dtype,
-                     options_of({}, grad_function, name.value_or("cwise")));
+        const Graph graph = graph_of(xs);
+        return cwise(array_function(graph, function), xs, dtype,
+                     options_of(graph, {}, grad_function, name.value_or("cwise")));
       },
       "fn"_a, "xs"_a, "output_dtype"_a = nb::none(), gradient, name_argument(),
       "An elementwise slicewise: the inputs broadcast by name, and every dimension may be split.");
@@ -207,11 +215,14 @@ void bind_custom_gradients(nb::module_& module) {
   module.def(
       "custom_gradient",
       [](const nb::callable& function, const nb::callable& gradient, const Tensors& inputs) {
-        const auto rule = [kept = keep(gradient), count = std::ssize(inputs)](
-                              const Operation& op, const Tensors& upstream) {
+        const auto rule = [kept = KeptFunction(graph_of(inputs), gradient),
+                           count = std::ssize(inputs)](const Operation& op,
+                                                       const Tensors& upstream) {
           const Tensors explicit_inputs(op.inputs.begin(), op.inputs.begin() + count);
           return listed<Gradient>(
-              (*kept)(explicit_inputs, op.inputs, nb::none(), op.outputs, upstream), "a gradient");
+              kept(nb::make_tuple<nb::rv_policy::copy>(explicit_inputs, op.inputs, nb::none(),
+                                                       op.outputs, upstream)),
+              "a gradient");
         };
         return around(function, [&](const TensorFunction& own) {
           return custom_gradient(own, rule, inputs);
@@ -237,7 +248,9 @@ void bind_custom_gradients(nb::module_& module) {
          std::optional<double> tolerance, const nb::kwargs& feeds) {
         GradientCheckOptions options{{}, step, tolerance};
         for (const auto [name, array] : feeds)
-          options.feeds.emplace(nb::str(name).c_str(), to_array(array));
+          options.feeds.emplace(text_of(name), to_array(array));
+        const LongCall long_call;
+        const Locked locked;  // It adds to the graph.
         return check_gradients(runtime, ys, xs, options);
       },
       "runtime"_a, "ys"_a, "xs"_a, "step"_a = nb::none(), "tolerance"_a = nb::none(), "feeds"_a,
@@ -248,7 +261,7 @@ void bind_custom_gradients(nb::module_& module) {
 }  // namespace
 
 void bind_control(nb::module_& module) {
-  // A function that the graph keeps may hold one of its tensors: a cycle that lasts until exit.
+  // The last collection, at exit, leaves the cycles that KeptFunction makes.
   nb::set_leak_warnings(false);
   bind_loops(module);
   bind_custom_operations(module);

@@ -6,6 +6,7 @@
 #include "array_caster.h"
 #include "bindings.h"
 #include "einsum_arguments.h"
+#include "gil.h"
 #include "graph_casters.h"
 
 namespace nb = nanobind;
@@ -29,7 +30,7 @@ class ReleaseGilUnlessTiny {
   }
 
  private:
-  std::optional<nb::gil_scoped_release> release_;
+  std::optional<Unlocked> release_;
 };
 
 nb::object einsum_arrays(const nb::args& arguments, nb::handle out, nb::handle dtype,

@@ -25,6 +25,9 @@ std::string_view to_text(nb::handle object, std::string_view expectation) {
 
 nb::tuple to_tuple(nb::handle object, std::string_view expectation) {
   if (is_text(object) || !PySequence_Check(object.ptr())) fail_type(expectation, object);
+  if (PySequence_Size(object.ptr()) > kMaxLabelNumber)
+    fail("{}, but this is far too long.", expectation);
+  PyErr_Clear();  // It may have no length.
   return nb::tuple(object);
 }
 

@@ -7,6 +7,7 @@
 #include "einloom/base/fail.h"
 #include "einloom/io/reader.h"
 #include "einloom/io/safetensors.h"
+#include "gil.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -14,19 +15,18 @@ using namespace nb::literals;
 namespace einloom::python {
 namespace {
 
-std::string text_of(nb::handle object, std::string_view what) {
+std::string expect_text(nb::handle object, std::string_view what) {
   if (!nb::isinstance<nb::str>(object)) {
     fail<TypeError>("save_safetensors: {} must be strings, not {}.", what,
                     nb::repr(object).c_str());
   }
-  const auto bytes = nb::cast<nb::bytes>(object.attr("encode")());
-  return {bytes.c_str(), bytes.size()};
+  return text_of(object);
 }
 
 nb::dict load_safetensors(const io::Path& path) {
   std::map<std::string, Array> arrays;
   {
-    const nb::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     const io::TensorReader reader(path);
     for (const io::TensorInfo& tensor : reader.tensors())
       arrays.emplace(tensor.name, reader.read(tensor.name));
@@ -40,15 +40,15 @@ void save_safetensors(const io::Path& path, const nb::mapping& arrays,
                       const std::optional<nb::mapping>& metadata) {
   std::map<std::string, Array> named;
   for (const nb::handle name : arrays)
-    named.emplace(text_of(name, "names"), to_array(nb::object(arrays[name])));
+    named.emplace(expect_text(name, "names"), to_array(nb::object(arrays[name])));
   io::Metadata entries;
   if (metadata) {
     for (const nb::handle key : *metadata) {
-      entries[text_of(key, "metadata keys")] =
-          text_of(nb::object((*metadata)[key]), "metadata values");
+      entries[expect_text(key, "metadata keys")] =
+          expect_text(nb::object((*metadata)[key]), "metadata values");
     }
   }
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   io::save_safetensors(path, named, entries);
 }
 

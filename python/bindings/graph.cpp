@@ -3,6 +3,7 @@
 #include "einloom/ops/elementwise.h"
 #include "einloom/runtime/runtime.h"
 #include "graph_casters.h"
+#include "kept_function.h"
 #include "ranks.h"
 
 namespace nb = nanobind;
@@ -76,9 +77,12 @@ Array compute_now(const Tensor& tensor) {
 }  // namespace
 
 void bind_graph(nb::module_& module) {
-  nb::class_<Graph> graph(module, "Graph", "A tensor program under construction.");
-  nb::class_<Mesh> mesh(module, "Mesh", "A name for a set of processors; a Runtime says which.");
-  nb::class_<Tensor> tensor(module, "Tensor", "A value of a graph. Operators broadcast by name.");
+  nb::class_<Graph> graph(module, "Graph", "A tensor program under construction.",
+                          collectable_handle());
+  nb::class_<Mesh> mesh(module, "Mesh", "A name for a set of processors; a Runtime says which.",
+                        collectable_handle());
+  nb::class_<Tensor> tensor(module, "Tensor", "A value of a graph. Operators broadcast by name.",
+                            collectable_handle());
 
   def_identity(graph, [](const Graph& self) { return std::pair(&self.data(), 0); });
   graph.def(nb::init<>())

@@ -14,8 +14,6 @@ const T* unbox(nb::handle object) {
   return nb::isinstance<Boxed<T>>(object) ? &nb::cast<const Boxed<T>&>(object).value : nullptr;
 }
 
-std::string text_of(nb::handle object) { return nb::str(object).c_str(); }
-
 bool is_name_and_size(nb::handle object) {
   return is_list(object) && nb::len(object) == 2 && is_text(object[0]) &&
          PyIndex_Check(nb::object(object[1]).ptr()) != 0;
@@ -30,7 +28,10 @@ std::vector<T> convert_entries(nb::handle object, T (*convert)(nb::handle)) {
                     nb::repr(object).c_str());
   }
   std::vector<T> entries;
-  for (const nb::handle entry : object) entries.push_back(convert(entry));
+  for (const nb::handle entry : object) {
+    if (entries.size() == kMaxShapeRank) fail("a shape has at most {} dimensions", kMaxShapeRank);
+    entries.push_back(convert(entry));
+  }
   return entries;
 }
 
@@ -126,7 +127,9 @@ Initializer to_initializer(nb::handle object) {
   if (PyCallable_Check(object.ptr()) == 0) return initializers::from_array(to_array(object));
   return [function = nb::borrow(object)](const Mesh& mesh, const Shape& shape, DType dtype) {
     const nb::object value = function(nb::tuple(nb::cast(shape.to_integer_list())), dtype);
-    if (value.is(function)) fail<TypeError>("an initializer must return an array or a tensor");
+    if (PyCallable_Check(value.ptr()) != 0) {
+      fail<TypeError>("an initializer must return an array or a tensor");
+    }
     return to_initializer(value)(mesh, shape, dtype);
   };
 }

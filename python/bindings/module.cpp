@@ -4,6 +4,7 @@
 #include "bindings.h"
 #include "einloom/base/error.h"
 #include "einloom/base/interrupt.h"
+#include "gil.h"
 
 namespace nb = nanobind;
 
@@ -28,6 +29,7 @@ void translate_exception(const std::exception_ptr& thrown, void* /*payload*/) {
 NB_MODULE(_core, module) {
   module.doc() = "Graphs, their operations, runtimes, and einsum on arrays.";
   nb::register_exception_translator(translate_exception);
+  einloom::python::share_gil_with_library();
   einloom::python::import_numpy();
   einloom::python::bind_shapes(module);
   einloom::python::bind_graph(module);

@@ -14,7 +14,7 @@ namespace {
 
 // Only SIGINT: the handlers of other signals, which may well save the runtime, wait for the call.
 void check_for_ctrl_c() {
-  const nb::gil_scoped_acquire locked;
+  const Locked locked;
   if (PyOS_InterruptOccurred() == 0) return;
   PyErr_SetInterrupt();
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -52,7 +52,7 @@ std::shared_ptr<Communicator> to_communicator(nb::handle object) {
   }
   std::shared_ptr<Communicator> communicator;
   {
-    const nb::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     communicator = handle ? mpi_communicator(*handle) : world_communicator();
   }
   end_job_on_uncaught_exception(communicator);

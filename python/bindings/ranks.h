@@ -8,6 +8,7 @@
 
 #include "einloom/base/interrupt.h"
 #include "einloom/comm/world.h"
+#include "gil.h"
 
 namespace einloom::python {
 
@@ -21,7 +22,7 @@ class LongCall {
 
  private:
   InterruptScope interrupts_;
-  nanobind::gil_scoped_release unlocked_;
+  Unlocked unlocked_;
 };
 
 }  // namespace einloom::python

@@ -39,7 +39,7 @@ CompiledProgram compile(const Runtime& runtime, const std::vector<Tensor>& outpu
 
 Feeds to_feeds(const nb::kwargs& arguments) {
   Feeds feeds;
-  for (const auto [name, array] : arguments) feeds.emplace(nb::str(name).c_str(), to_array(array));
+  for (const auto [name, array] : arguments) feeds.emplace(text_of(name), to_array(array));
   return feeds;
 }
 

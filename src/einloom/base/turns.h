@@ -4,29 +4,22 @@
 #include <mutex>
 #include <thread>
 
-#include "einloom/base/error.h"
-
 namespace einloom {
 
-/// A mutex for calls that may run users' code. A thread that comes back for it gets an error, where
-/// a plain mutex would hang.
+/// A mutex for calls that may run users' code. It throws ValueError where a plain mutex would hang:
+/// in a thread that comes back for it, and in a forked child that lacks the thread that held it.
+/// A thread that waits lets go of the interpreter's lock, and can be interrupted.
 class Turns {
  public:
-  void lock() {
-    if (holder_ == std::this_thread::get_id()) {
-      throw ValueError("a callback or a signal handler can't use a runtime that is running it");
-    }
-    mutex_.lock();
-    holder_ = std::this_thread::get_id();
-  }
-  void unlock() {
-    holder_ = std::thread::id();
-    mutex_.unlock();
-  }
+  void lock();
+  void unlock();
 
  private:
-  std::mutex mutex_;
+  void wait();
+
+  std::timed_mutex mutex_;
   std::atomic<std::thread::id> holder_;
+  std::atomic<int> forks_when_taken_ = 0;
 };
 
 }  // namespace einloom

@@ -4,20 +4,13 @@
 #include <cmath>
 
 #include "einloom/base/fail.h"
+#include "einloom/base/interpreter_lock.h"
 #include "einloom/ops/creation.h"
 
 namespace einloom::models {
 
-std::vector<Tokens> Generator::operator()(const Runtime& runtime,
-                                          const std::vector<Tokens>& prompts, Index length,
-                                          Index room, Index steps, const Sampling& sampling) {
-  if (!std::isfinite(sampling.temperature + sampling.top_p + sampling.length_penalty)) {
-    fail("temperature, top_p and length_penalty must be finite");
-  }
-  const Index batch = std::ssize(prompts);
-  if (batch == 0) return {};
-
-  const std::scoped_lock lock(mutex_);
+const Generator::Loop& Generator::loop_for(Index batch, Index length, Index room,
+                                           const Sampling& sampling) {
   const std::tuple key(batch, length, room, sampling);
   if (!loops_.contains(key)) {
     const auto fed = [&](const std::string& name, const Shape& shape) {
@@ -34,16 +27,33 @@ std::vector<Tokens> Generator::operator()(const Runtime& runtime,
                                         .alpha = sampling.length_penalty});
     loops_.emplace(key, Loop{ids, limit, result});
   }
-  const Loop& loop = loops_.at(key);
+  return loops_.at(key);
+}
+
+std::vector<Tokens> Generator::operator()(const Runtime& runtime,
+                                          const std::vector<Tokens>& prompts, Index length,
+                                          Index room, Index steps, const Sampling& sampling) {
+  if (!std::isfinite(sampling.temperature + sampling.top_p + sampling.length_penalty)) {
+    fail("temperature, top_p and length_penalty must be finite");
+  }
+  const Index batch = std::ssize(prompts);
+  if (batch == 0) return {};
 
   Tokens padded;
   for (Tokens prompt : prompts) {
     prompt.resize(length);
     padded.insert(padded.end(), prompt.begin(), prompt.end());
   }
-  const Array ids =
-      runtime.run({loop.result}, {{loop.prompts.name(), Array::from(padded, {batch, length})},
-                                  {loop.steps.name(), Array::from<Index>({steps}, {})}})[0];
+  std::optional<CompiledProgram> program;
+  Feeds feeds;
+  interpreter_lock.holding([&] {
+    const std::scoped_lock lock(mutex_);
+    const Loop& loop = loop_for(batch, length, room, sampling);
+    program = runtime.compile({loop.result}).lowered();
+    feeds = {{loop.prompts.name(), Array::from(padded, {batch, length})},
+             {loop.steps.name(), Array::from<Index>({steps}, {})}};
+  });
+  const Array ids = program.value()(feeds)[0];
   std::vector<Tokens> results;
   results.reserve(batch);
   for (Index row = 0; row < batch; ++row) {

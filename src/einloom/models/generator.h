@@ -46,6 +46,8 @@ class Generator {
     Tensor result;
   };
 
+  const Loop& loop_for(Index batch, Index length, Index room, const Sampling& sampling);
+
   Mesh mesh_;
   Decode decode_;
   std::mutex mutex_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "einloom/base/interpreter_lock.h"
 #include "einloom/io/file.h"
 #include "einloom/io/json.h"
 #include "einloom/nn/transformer/attention_layers.h"
@@ -149,13 +150,17 @@ void T5::restore(const Runtime& runtime) const {
   }
   // By file, and by whether it has the axes the other way round, as all but the embedding have.
   std::map<std::pair<io::Path, bool>, std::map<std::string, Tensor>> groups;
-  for (const Tensor& variable : variables_) {
-    const std::string name = name_in_file(stored_variable(variable).name());
-    const io::Path file = files.contains(name) ? files[name] : "model.safetensors";
-    groups[{folder_ / file.filename(), name != "shared.weight"}].emplace(name, variable);
-  }
-  for (const auto& [source, named] : groups) {
-    const VariableSet variables = runtime.variables(named);
+  std::vector<VariableSet> sets;
+  interpreter_lock.holding([&] {
+    for (const Tensor& variable : variables_) {
+      const std::string name = name_in_file(stored_variable(variable).name());
+      const io::Path file = files.contains(name) ? files[name] : "model.safetensors";
+      groups[{folder_ / file.filename(), name != "shared.weight"}].emplace(name, variable);
+    }
+    for (const auto& [source, named] : groups) sets.push_back(runtime.variables(named));
+  });
+  for (auto set = sets.begin(); const auto& [source, named] : groups) {
+    const VariableSet& variables = *set++;
     source.second ? variables.restore_transposed(source.first) : variables.restore(source.first);
   }
 }

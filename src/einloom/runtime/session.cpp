@@ -166,8 +166,8 @@ std::vector<Array> Session::call(Compiled& compiled, const Feeds& feeds) {
 }
 
 Index Session::allocated_bytes() {
+  const std::scoped_lock calling(call_mutex_);  // First, since a callback may compile.
   const std::scoped_lock compiling(compile_mutex_);
-  const std::scoped_lock calling(call_mutex_);
   Index bytes = arena_bytes_;
   for (const auto& [index, variable] : variables_) {
     for (const auto& [box, shard] : variable->shards)

@@ -5,14 +5,21 @@
 #ifdef EINLOOM_HAS_FFTW
 
 #include <fftw3.h>
+#include <pthread.h>
 
 #include <mutex>
 
 namespace einloom::cpu {
 namespace {
 
-// FFTW's planner isn't thread-safe; running a plan is.
-std::mutex planner_mutex;
+// FFTW's planner isn't thread-safe; running a plan is. A fork waits for it, or the child would
+// inherit it locked.
+std::mutex& planner_mutex() {
+  static std::mutex mutex;
+  constexpr auto kUnlock = +[] { mutex.unlock(); };
+  [[maybe_unused]] static const int status = pthread_atfork([] { mutex.lock(); }, kUnlock, kUnlock);
+  return mutex;
+}
 
 // FFTW names its functions by precision.
 template <class Real, auto plan_dft, auto plan_r2c, auto plan_c2r, auto dft, auto r2c, auto c2r,
@@ -27,7 +34,7 @@ LineTransform plan_with(const prim::Fft& fft, Index lines, LineStrides in, LineS
   alignas(64) Complex to[4];
   const Kind kind = fft.kind;
   const auto make = [&] {
-    const std::scoped_lock lock(planner_mutex);
+    const std::scoped_lock lock(planner_mutex());
     if (kind == Kind::RealForward) return plan_r2c(1, &line, 1, &batch, from[0], to, FFTW_ESTIMATE);
     if (kind == Kind::RealBackward)
       return plan_c2r(1, &line, 1, &batch, from, to[0], FFTW_ESTIMATE);
@@ -35,7 +42,7 @@ LineTransform plan_with(const prim::Fft& fft, Index lines, LineStrides in, LineS
                     FFTW_ESTIMATE);
   };
   const std::shared_ptr<std::remove_pointer_t<decltype(make())>> plan(make(), [](auto* done) {
-    const std::scoped_lock lock(planner_mutex);
+    const std::scoped_lock lock(planner_mutex());
     destroy(done);
   });
   if (!plan) fail("fft: FFTW has no plan for a length of {}", fft.length);

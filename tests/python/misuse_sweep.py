@@ -16,6 +16,7 @@ import resource
 import signal
 import sys
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,8 +30,7 @@ LARGEST_RUN = (
     100_000  # In elements. Larger programs may rightly take for ever, so they only compile.
 )
 SKIPPED = {"measure", "__exit__"}
-# With a huge value these rightly work until Ctrl-C.
-UNBOUNDED = {("el.models.ByteModel.generate", "count"), ("el.check_gradients", "xs")}
+PATIENCE = 0.5  # Seconds before a Ctrl-C: with a huge count, some calls rightly go on until then.
 
 
 def declarations():
@@ -94,8 +94,6 @@ class Callable:
             untyped = annotation.split(" ")[0] in ("", "object", "Any", "Sequence")
             values = [*cases.ANYTHING, *itertools.chain(*kinds), *cases.UNTYPED * untyped]
             for value in dict.fromkeys(values):
-                if (self.name, name) in UNBOUNDED and re.search(r"2\*\*|\d{10}", value):
-                    continue
                 if self.prefixes[name] == "*":
                     value = f"(*{right[name]}[:-1], {value})"
                 yield self.text(right | {name: value})
@@ -139,6 +137,7 @@ def tensors_from(world, result):
 def attempt(text):
     world = cases.World()
     try:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         if tensors := tensors_from(world, world(text)):
             run_tensors(world, tensors)
     except MemoryError as error:
@@ -148,24 +147,44 @@ def attempt(text):
         os._exit(3)
     except Exception:
         pass
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def watch(child, progress):
+    """The child's exit code. It gets one Ctrl-C for each call that takes long."""
+    seen, deadline = None, math.inf
+    while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+        if progress[0] != seen:
+            seen, deadline = progress[0], time.monotonic() + PATIENCE
+        elif time.monotonic() > deadline:
+            os.kill(child, signal.SIGINT)
+            deadline = math.inf
+        time.sleep(0.02)
+    return os.waitstatus_to_exitcode(ended[1])
 
 
 def findings(texts, options):
     """Runs the calls in a child, and after each death goes on in another."""
     progress = memoryview(mmap.mmap(-1, 8)).cast("q")
     while progress[0] < len(texts):
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         if (child := os.fork()) == 0:
             if options.memory:
                 in_use = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
                 resource.setrlimit(resource.RLIMIT_AS, (in_use + int(options.memory * 2**30),) * 2)
             for progress[0] in range(progress[0], len(texts)):
                 signal.setitimer(signal.ITIMER_PROF, options.seconds)
-                attempt(texts[progress[0]])
+                try:
+                    attempt(texts[progress[0]])
+                except KeyboardInterrupt:
+                    print("stopped by Ctrl-C:", texts[progress[0]], flush=True)
             os._exit(0)
-        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        signal.signal(signal.SIGINT, handler)
+        code = watch(child, progress)
         if code == 0:
             return
-        known = {2: "filled the memory", 3: "SystemError", -signal.SIGPROF: "too slow"}
+        known = {2: "filled the memory", 3: "SystemError", -signal.SIGPROF: "hung"}
         yield f"{known.get(code, f'exit code {code}')}: {texts[progress[0]]}"
         progress[0] += 1
 

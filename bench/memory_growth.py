@@ -66,14 +66,14 @@ def main() -> None:
     parser.add_argument("--calls", type=int, default=100_000, help="at most 100,000")
     calls = parser.parse_args().calls
     grew = []
-    for make, count in [(training, calls), (einsums, calls), (graphs, calls // 5)]:
+    for make in (training, einsums, graphs):
         call = make()
         sizes = []
         for _ in range(10):
-            for _ in range(count // 10):
+            for _ in range(calls // 10):
                 call()
             sizes.append(resident_bytes() / MEBIBYTE)
-        print(f"{make.__name__}, {count} calls, MiB:", *(f"{size:.1f}" for size in sizes))
+        print(f"{make.__name__}, {calls} calls, MiB:", *(f"{size:.1f}" for size in sizes))
         if sizes[-1] - sizes[0] >= 1:
             grew.append(make.__name__)
     sys.exit(f"Memory grew: {', '.join(grew)}" if grew else 0)

@@ -43,7 +43,19 @@ def many_products(x):
     return el.reduce_max(y)
 
 
-@pytest.mark.parametrize("work", [endless_loop, one_huge_product, many_products])
+def one_huge_sum(x):
+    return el.reduce_sum(el.random_normal(x.mesh, "i:4000000,j:4000000") * x)
+
+
+def one_long_attention(x):
+    q = el.random_normal(x.mesh, "length:2000000,key:1") * x
+    k = el.rename_dimension(q, "length", "memory_length")
+    return el.reduce_max(el.layers.attention(q, k, el.rename_dimension(k, "key", "value")))
+
+
+@pytest.mark.parametrize(
+    "work", [endless_loop, one_huge_product, many_products, one_huge_sum, one_long_attention]
+)
 def test_ctrl_c_stops_a_call_and_leaves_the_variables(work):
     w = stored(new_mesh(), np.float32(1), [])
     update = el.assign_add(w, 1)

@@ -1,9 +1,12 @@
 """The limits of docs/limits.md. Each is refused within a cap on memory and on processor time."""
 
+import ctypes
+import gc
 import json
 import os
 import re
 import resource
+import runpy
 import signal
 import struct
 from pathlib import Path
@@ -123,3 +126,30 @@ def test_the_limits_themselves_are_accepted(tmp_path, monkeypatch):
     assert load(header_of_rank(64) + b"x")["a"].ndim == 64
     assert el.einsum("i," * 9_999 + "i", *[[1.0, -1.0]] * 10_000) == 2
     assert el.Runtime(x.graph, "a:256,b:256").compile([x]).predicted_bytes == 0
+
+
+def bytes_in_use():
+    """By malloc's own count, which unlike the resident size is exact."""
+
+    class Counts(ctypes.Structure):
+        _fields_ = (("values", ctypes.c_size_t * 10),)
+
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = Counts
+    gc.collect()
+    values = mallinfo().values
+    return values[4] + values[7]  # In mappings, and in the heap.
+
+
+@pytest.mark.parametrize(
+    ("work", "calls"), [("training", 3000), ("einsums", 3000), ("graphs", 300)]
+)
+def test_memory_stays_flat(work, calls):
+    call = runpy.run_path(Path(__file__).parents[2] / "bench/memory_growth.py")[work]()
+    sizes = []
+    for _ in range(2):
+        for _ in range(calls):
+            call()
+        sizes.append(bytes_in_use())
+    # The smallest block of malloc has 32 bytes. A full cache of plans swings by a few percent.
+    assert sizes[1] - sizes[0] < (300_000 if work == "einsums" else 32 * calls)

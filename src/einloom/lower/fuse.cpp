@@ -12,6 +12,8 @@ namespace {
 
 // Beyond this, the live tiles of a loop outgrow the first cache, and one more store costs little.
 constexpr std::size_t kMaxSteps = 128;
+// A loop over this many points takes seconds.
+constexpr double kLongLoop = 1e10;
 
 // Where each loop of one instruction is in another.
 using LoopOrder = std::vector<int>;
@@ -114,6 +116,7 @@ class Fuser {
       return buffers_[output.buffer].rewritten;
     });
     if (overwrites) close_all();
+    if (std::holds_alternative<Commit>(instruction.operation)) close_long_reductions();
     if (!overwrites && std::holds_alternative<FusedLoop>(instruction.operation)) {
       add_loop(std::move(instruction));
       return;
@@ -141,6 +144,17 @@ class Fuser {
   }
   void close_all() {
     while (!open_.empty()) close(open_.begin()->first);
+  }
+
+  // Open loops drift past the commit, after which Ctrl-C stops nothing.
+  void close_long_reductions() {
+    for (auto next = open_.begin(); next != open_.end();) {
+      auto& [group, instruction] = *next++;
+      double points = 1;
+      for (const Index extent : instruction.extents) points *= static_cast<double>(extent);
+      if (points > kLongLoop && !reduced_loops(instruction, in_order(instruction)).empty())
+        close(group);
+    }
   }
 
   std::optional<LoopOrder> match_writer(const Instruction& reader, const Access& read) {

@@ -7,6 +7,7 @@
 
 #include "einloom/backend/cpu/attention/visibility.h"
 #include "einloom/backend/cpu/threads.h"
+#include "einloom/base/interrupt.h"
 #include "einloom/base/memory.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -101,6 +102,7 @@ class Worker {
   void run(Index batch, Index part, Index parts) {
     start_batch(batch);
     for (first_ = part * kWidth; first_ < call_.queries; first_ += parts * kWidth) {
+      check_interrupt();
       queries_ = std::min(kWidth, call_.queries - first_);
       visible_.select_queries(first_);
       find_weights();

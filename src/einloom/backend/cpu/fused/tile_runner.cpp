@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "einloom/base/interrupt.h"
 #include "einloom/base/memory.h"
 
 namespace einloom::cpu::fused {
@@ -175,6 +176,7 @@ void TileRunner::reduce(Index tiles) {
       blocked ? std::max(kShortestBlock, round_up(std::lround(std::sqrt(tiles)), kFoldedRows))
               : tiles;
   for (Index start = 0; start < tiles; start += block) {
+    if (blocked) check_interrupt();  // No memory bounds the length of a reduction.
     const Index count = std::min(block, tiles - start);
     for (Index i = fold_rows(count); i < count; ++i) {
       run_next_tile();

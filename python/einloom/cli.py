@@ -1,6 +1,7 @@
 """The `einloom` command. Each function in COMMANDS declares one subcommand."""
 
 import argparse
+import io
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -54,6 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         word = unknown[0].partition("=")[0]
         known = dict.fromkeys(re.findall(r"--[a-z][a-z-]*", own.format_help()))
         own.error(f"there is no option {word}. {suggestion(word, known)}")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A model may write any character.
     try:
         options.run(options)
     except (OSError, ValueError, MemoryError, ModuleNotFoundError) as error:

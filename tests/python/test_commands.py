@@ -1,5 +1,6 @@
 """`einloom train`, `generate` and `plan`, on a tiny model."""
 
+import io
 import json
 import sys
 import unicodedata
@@ -52,6 +53,13 @@ def test_a_trained_model_recites_its_text_beyond_its_length(capsys):
     for options in ["--temperature", "0"], ["--beam-size", "2", "--mesh-shape", "2"]:
         main(["generate", "a run", "The café", "-n", str(2 * len(LINE.encode()) - 9), *options])
         assert capsys.readouterr().out == 2 * LINE + "\n"
+
+
+def test_generating_for_a_terminal_that_lacks_a_character(monkeypatch):
+    main(command("run", "training.steps=1"))
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="ascii"))
+    main(["generate", "run", "café", "-n", "0"])
+    assert sys.stdout.buffer.getvalue() == b"caf\\xe9\n"
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one():

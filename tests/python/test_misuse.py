@@ -23,5 +23,5 @@ def test_the_interpreter_survives(name, tmp_path):
 
 
 def test_a_sample_of_wrong_arguments(tmp_path):
-    calls = succeed(tmp_path, "misuse_sweep.py", "--share=0.05", "--seconds=30").split()[0]
-    assert int(calls) > 1000
+    calls = succeed(tmp_path, "misuse_sweep.py", "--share=0.2", "--seconds=30").split()[0]
+    assert int(calls) > 4000

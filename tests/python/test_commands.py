@@ -2,6 +2,8 @@
 
 import io
 import json
+import os
+import subprocess
 import sys
 import unicodedata
 from pathlib import Path
@@ -60,6 +62,15 @@ def test_generating_for_a_terminal_that_lacks_a_character(monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="ascii"))
     main(["generate", "run", "café", "-n", "0"])
     assert sys.stdout.buffer.getvalue() == b"caf\\xe9\n"
+
+
+def test_a_closed_pipe_ends_a_command_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = [sys.executable, "-m", "einloom", "plan", "my model.toml"]
+    with open(writer, "wb") as pipe:
+        ended = subprocess.run(words, stdout=pipe, stderr=subprocess.PIPE)
+    assert (ended.returncode, ended.stderr) == (1, b"")
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one():

@@ -17,6 +17,14 @@ void fuse_loops(Program& program);
 /// an output, a variable, or their part of a concatenation or an all-gather.
 void forward_copies(Program& program);
 
+/// Moves the commit past the loops that write no variable, so that it doesn't part them from the
+/// loops before.
+void delay_commit(Program& program);
+
+/// Makes one loop of consecutive ones that do the same to adjacent parts of the same buffers, as
+/// the processors of one process do to a feed and an output.
+void merge_neighbours(Program& program);
+
 /// Gives each temporary an offset in the arena. With `reuse`, dead buffers make room for new ones.
 void plan_arena(Program& program, bool reuse);
 

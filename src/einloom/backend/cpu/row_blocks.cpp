@@ -2,38 +2,30 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
-#include "einloom/backend/cpu/fused.h"
-#include "einloom/backend/cpu/rows/nest.h"
+#include "einloom/backend/cpu/blocked_loops.h"
 #include "einloom/base/memory.h"
 
 namespace einloom::cpu {
 namespace {
 
-// A few arrays of this many floats fit the second cache, yet repay the start of each loop.
-constexpr Index kBlockPoints = 16 << 10;
+// What a block touches should fit the second cache, yet repay the start of each loop.
+constexpr Index kMostBlockBytes = 256 << 10;
+constexpr Index kLeastBlockBytes = 64 << 10;
+// Blocks shrink to make this many, for the threads to share.
+constexpr Index kWantedBlocks = 64;
+// Less work than this is in the cache already.
+constexpr Index kLeastBlocks = 8;
+constexpr Index kLeastPoints = 4 << 10;
 // Longer rows would not stay in the cache anyway.
 constexpr Index kLongestRow = 128 << 10;
-// Less work than this is in the cache already, and needs finer tasks to keep the threads busy.
-constexpr Index kLeastBlocks = 16;
+// Where no reduction says what a row is, several of this length make a block.
+constexpr Index kPlainRow = 4 << 10;
+// Adding up a block's totals costs about as much as two more rows.
+constexpr Index kLeastRowsPerTotal = 8;
 // Bounds the search, which compares all pairs of accesses.
-constexpr int kMostLoops = 12;
-
-// An access to the first row, in bytes from the start of its buffer.
-struct Slab {
-  int buffer;
-  bool writes;
-  Index origin;
-  Interval bytes;
-  Index row_step;
-  Index scratch_offset = -1;  // If the buffer is needed only within a block.
-};
-
-struct RowLoop {
-  FusedLoop loop;  // Its first loop runs over the rows.
-  std::size_t input_count;
-  std::vector<Slab> slabs;  // Inputs, then outputs.
-};
+constexpr int kMostLoops = 48;
 
 // The instruction with its `leading` loops merged into one, if it has them and works row by row.
 std::optional<RowLoop> by_rows(const Program& program, const Instruction& instruction,
@@ -56,62 +48,40 @@ std::optional<RowLoop> by_rows(const Program& program, const Instruction& instru
   }
   for (LoopOutput& output : result.loop.outputs) merge(output.strides);
   result.loop.extents.erase(result.loop.extents.begin(), result.loop.extents.begin() + last);
+  result.loop.extents[0] = element_count(leading);
 
   for (const bool writes : {false, true}) {
     for (const Access& access : writes ? instruction.outputs : instruction.inputs) {
       const auto [dtype, offset, strides] = to_strides(program, instruction, access);
       Interval reach{offset, offset + 1};
+      Index longest_step = 0;
       for (Index i = last + 1; i < std::ssize(extents); ++i) {
         (strides[i] < 0 ? reach.begin : reach.end) += strides[i] * (extents[i] - 1);
+        longest_step = std::max(longest_step, std::abs(strides[i]));
       }
-      fits &= strides[last] >= (writes ? reach.size() : 0);
+      // A few rows of a transposed operand would use a small part of each cache line. The parts of
+      // a sum in a half type would each be rounded.
+      fits &= strides[last] == 0 ? !writes || !is_half(dtype)
+                                 : strides[last] >= (writes ? reach.size() : longest_step);
       const Index width = size_of(dtype);
       result.slabs.push_back({access.buffer,
                               writes,
                               offset * width,
                               {reach.begin * width, reach.end * width},
-                              strides[last] * width});
+                              strides[last] * width,
+                              writes && strides[last] == 0});
     }
   }
   return fits ? std::optional(result) : std::nullopt;
 }
 
-struct BlockedLoops {
-  void operator()(Pointers pointers, Pointers /*outputs*/) const {
-    rows::parallel_ranges(
-        divide_up(rows, block_rows), 4 * kBlockPoints, [&](Index begin, Index end) {
-          const Block scratch = allocate(scratch_bytes, "a block of rows");
-          std::vector<void*> moved(slabs.size());
-          for (Index block = begin; block < end; ++block) {
-            for (std::size_t i = 0; i < slabs.size(); ++i) {
-              const Slab& slab = slabs[i];
-              moved[i] =
-                  slab.scratch_offset >= 0
-                      ? scratch.get() + slab.scratch_offset + slab.origin
-                      : static_cast<std::byte*>(pointers[i]) + block * block_rows * slab.row_step;
-            }
-            void* const* next = moved.data();
-            for (const auto& [whole, rest, input_count, output_count] : steps) {
-              const FusedPlan& plan = (block + 1) * block_rows <= rows ? whole : rest;
-              plan.run({next, input_count}, {next + input_count, output_count});
-              next += input_count + output_count;
-            }
-          }
-        });
+std::vector<Slab*> slabs_of(std::vector<RowLoop>& run) {
+  std::vector<Slab*> slabs;
+  for (RowLoop& loop : run) {
+    for (Slab& slab : loop.slabs) slabs.push_back(&slab);
   }
-
-  struct Step {
-    FusedPlan whole;
-    FusedPlan rest;  // For a last, shorter block.
-    std::size_t input_count;
-    std::size_t output_count;
-  };
-  Index rows;
-  Index block_rows;
-  Index scratch_bytes = 0;
-  std::vector<Slab> slabs;
-  std::vector<Step> steps;
-};
+  return slabs;
+}
 
 class Joiner {
  public:
@@ -127,14 +97,22 @@ class Joiner {
     }
   }
 
+  // Longer rows may let more loops join.
   std::optional<JoinedKernel> join_from(Index first) const {
-    const Extents leading = kept_loops(program_.instructions[first]);
-    if (leading.empty()) return std::nullopt;
-    const Index rows = element_count(leading);
-    const Index length = element_count(program_.instructions[first].extents) / rows;
-    const Index block_rows = divide_up(kBlockPoints, length);
-    if (length > kLongestRow || rows / block_rows < kLeastBlocks) return std::nullopt;
+    const Index points = element_count(program_.instructions[first].extents);
+    if (points < kLeastPoints) return std::nullopt;
+    std::optional<JoinedKernel> best;
+    for (Extents leading = row_loops(program_.instructions[first]);
+         !leading.empty() && points / element_count(leading) <= kLongestRow; leading.pop_back()) {
+      if (auto run = join(first, leading, best ? best->instructions.size() : 1)) best = run;
+    }
+    return best;
+  }
 
+ private:
+  // A run of more than `to_beat` loops.
+  std::optional<JoinedKernel> join(Index first, const Extents& leading, Index to_beat) const {
+    const Index rows = element_count(leading);
     std::vector<RowLoop> run;
     for (Index i = first; i < std::min(first + kMostLoops, std::ssize(program_.instructions));
          ++i) {
@@ -142,69 +120,87 @@ class Joiner {
       if (!loop) break;
       run.push_back(*std::move(loop));
     }
-    for (; run.size() > 1; run.pop_back()) {
+    for (; std::ssize(run) > to_beat; run.pop_back()) {
       const Interval instructions{first, first + std::ssize(run)};
-      BlockedLoops blocked{rows, block_rows};
-      for (const RowLoop& loop : run) {
-        blocked.slabs.insert(blocked.slabs.end(), loop.slabs.begin(), loop.slabs.end());
-      }
-      give_scratch(blocked, instructions);
-      if (!rows_are_independent(blocked)) continue;
-      for (RowLoop& part : run) {
-        const auto plan_for = [&](Index count) {
-          part.loop.extents[0] = count;
-          return FusedPlan(part.loop);
-        };
-        blocked.steps.push_back({plan_for(block_rows), plan_for((rows - 1) % block_rows + 1),
-                                 part.input_count, part.slabs.size() - part.input_count});
-      }
-      return JoinedKernel{instructions, std::move(blocked)};
+      const std::vector<Slab*> slabs = slabs_of(run);
+      const Index block_rows = rows_per_block(slabs, rows);
+      if (rows / block_rows < kLeastBlocks) break;
+      const Index scratch_bytes = give_scratch(slabs, instructions, rows, block_rows);
+      if (!rows_are_independent(slabs, rows)) continue;
+      return JoinedKernel{instructions, in_row_blocks(std::move(run), block_rows, scratch_bytes)};
     }
     return std::nullopt;
   }
 
- private:
-  // The extents of a reduction's loops before the first that it reduces.
-  Extents kept_loops(const Instruction& instruction) const {
+  // The extents of the loops that count rows: those before the first that is reduced, if any are.
+  Extents row_loops(const Instruction& instruction) const {
     const auto* loop = std::get_if<FusedLoop>(&instruction.operation);
-    for (std::size_t i = 0; loop != nullptr && i < loop->outputs.size(); ++i) {
+    const Extents& extents = instruction.extents;
+    if (loop == nullptr) return {};
+    for (std::size_t i = 0; i < loop->outputs.size(); ++i) {
       if (!loop->outputs[i].combiner) continue;
       const Extents strides = to_strides(program_, instruction, instruction.outputs[i]).strides;
       const auto count = std::ranges::find(strides, 0) - strides.begin();
-      return {instruction.extents.begin(), instruction.extents.begin() + count};
+      if (count > 0) return {extents.begin(), extents.begin() + count};
     }
-    return {};
+    auto end = extents.end() - 1;
+    for (Index length = *end; end - extents.begin() > 1 && length * end[-1] <= kPlainRow;) {
+      length *= *--end;
+    }
+    return {extents.begin(), end};
   }
 
-  void give_scratch(BlockedLoops& blocked, Interval instructions) const {
-    std::map<int, Index> offsets;
-    for (Slab& slab : blocked.slabs) {
-      const Buffer& buffer = program_.buffers[slab.buffer];
-      const auto keeps_to_its_row = [&](const Slab& other) {
-        return other.buffer != slab.buffer || (other.row_step * blocked.rows == buffer.bytes() &&
-                                               other.bytes.end <= other.row_step);
+  Index rows_per_block(const std::vector<Slab*>& slabs, Index rows) const {
+    std::set<std::pair<int, Index>> seen;
+    Index row_bytes = 1;
+    for (const Slab* slab : slabs) {
+      const Buffer& buffer = program_.buffers[slab->buffer];
+      if (!seen.emplace(buffer.slot, buffer.offset + slab->origin).second) continue;
+      row_bytes += std::min(slab->bytes.size(), slab->row_step);
+    }
+    const Index least = std::ranges::any_of(slabs, &Slab::is_total) ? kLeastRowsPerTotal : 1;
+    const Index most = std::max(least, kMostBlockBytes / row_bytes);
+    return std::clamp(std::max(rows / kWantedBlocks, kLeastBlockBytes / row_bytes), least, most);
+  }
+
+  // Returns the bytes of scratch memory. Buffers that share a place in the arena share one there.
+  Index give_scratch(const std::vector<Slab*>& slabs, Interval instructions, Index rows,
+                     Index block_rows) const {
+    std::map<std::pair<Index, Index>, Index> offsets;
+    Index bytes = 0;
+    for (Slab* slab : slabs) {
+      const Buffer& buffer = program_.buffers[slab->buffer];
+      const auto keeps_to_its_row = [&](const Slab* other) {
+        return other->buffer != slab->buffer ||
+               (other->row_step * rows == buffer.bytes() && other->bytes.end <= other->row_step);
       };
-      if (buffer.slot != Buffer::kArena || !instructions.contains(lives_[slab.buffer]) ||
-          !std::ranges::all_of(blocked.slabs, keeps_to_its_row)) {
+      slab->scratch_offset = -1;
+      if (buffer.slot != Buffer::kArena || !instructions.contains(lives_[slab->buffer]) ||
+          !std::ranges::all_of(slabs, keeps_to_its_row)) {
         continue;
       }
-      const auto [entry, is_new] = offsets.try_emplace(slab.buffer, blocked.scratch_bytes);
-      if (is_new) blocked.scratch_bytes += round_up(blocked.block_rows * slab.row_step, kAlignment);
-      slab.scratch_offset = entry->second;
+      const auto [entry, is_new] = offsets.try_emplace({buffer.offset, slab->row_step}, bytes);
+      if (is_new) bytes += round_up(block_rows * slab->row_step, kAlignment);
+      slab->scratch_offset = entry->second;
     }
+    return bytes;
   }
 
   // By address, since buffers that were alive at different times may share the arena.
-  bool rows_are_independent(const BlockedLoops& blocked) const {
-    const auto span_of = [&](const Slab& slab, Index rows) {
+  bool rows_are_independent(const std::vector<Slab*>& slabs, Index rows) const {
+    const auto span_of = [&](const Slab& slab, Index count) {
       const Index base = program_.buffers[slab.buffer].offset;
-      return Interval{base + slab.bytes.begin, base + slab.bytes.end + (rows - 1) * slab.row_step};
+      return Interval{base + slab.bytes.begin, base + slab.bytes.end + (count - 1) * slab.row_step};
     };
-    for (const Slab& a : blocked.slabs) {
-      for (const Slab& b : blocked.slabs) {
-        if (!a.writes || a.scratch_offset >= 0 || b.scratch_offset >= 0 ||
+    for (std::size_t i = 0; i < slabs.size(); ++i) {
+      for (std::size_t j = i; j < slabs.size(); ++j) {
+        const Slab& a = *slabs[i];
+        const Slab& b = *slabs[j];
+        // Totals are written last, in their order.
+        if (b.is_total || (!a.writes && !b.writes) || a.scratch_offset >= 0 ||
+            b.scratch_offset >= 0 ||
             program_.buffers[a.buffer].slot != program_.buffers[b.buffer].slot ||
-            intersect(span_of(a, blocked.rows), span_of(b, blocked.rows)).empty()) {
+            intersect(span_of(a, rows), span_of(b, rows)).empty()) {
           continue;
         }
         const Interval own = span_of(a, 1);

@@ -183,6 +183,58 @@ def test_loops_that_are_run_in_blocks_of_rows(shape):
     np.testing.assert_allclose(runtime.run([x])[0], softmax, rtol=1e-5)
 
 
+@pytest.mark.parametrize("shape", ["a:701,v:600", "a:64,b:53,v:70", "a:40001,v:9"])
+@pytest.mark.parametrize("dtype", ["int32", "float64", "float16"])
+def test_blocks_of_rows_with_totals_over_the_rows(shape, dtype, tmp_path):
+    array = small_integers(el.Shape(shape).to_integer_list, dtype)
+    x = stored(new_mesh(), array, shape)
+    below = x - el.reduce_max(x, reduced_dim="v")
+    columns = el.reduce_sum(x * el.sign(below), output_shape="v")
+    outputs = [columns, el.reduce_min(below), below * 2, below * el.reduce_max(x, output_shape="v")]
+    gaps = array - array.max(-1, keepdims=True)
+    rows = tuple(range(array.ndim - 1))
+    sums = (array * np.sign(gaps)).sum(rows, dtype="float64").astype(dtype)
+    expected = [sums, gaps.min(), gaps * 2, gaps * array.max(rows)]
+    for count in range(1, 5):
+        profiled = el.Runtime(x.graph, profile=tmp_path / "trace.json").run(outputs[:count])
+        for results in [profiled, *each_layout(outputs[:count], "av")]:
+            for actual, wanted in zip(results, expected[:count], strict=True):
+                np.testing.assert_array_equal(actual, wanted)
+
+
+def test_processors_share_one_loop_over_a_feed():
+    x = el.placeholder(new_mesh(), "x", "a:7,v:11")
+    y = 2 * x + el.range(x.mesh, "v:11")
+    program = el.Runtime(x.graph, "rows:2,cols:3", "a:rows,v:cols").compile([-x])
+    assert program.listing().count("loop") == 1
+    array = small_integers((7, 11), "float32")
+    program = el.Runtime(x.graph, "rows:2,cols:3", "a:rows,v:cols").compile(
+        [y, el.pad(x, (1, 2), "v")]
+    )
+    np.testing.assert_array_equal(program(x=array)[0], 2 * array + np.arange(11))
+    np.testing.assert_array_equal(program(x=array)[1], np.pad(array, [(0, 0), (1, 2)]))
+
+
+@pytest.mark.parametrize("dtype", ["float16", ml_dtypes.bfloat16])
+def test_half_types_round_after_each_function(dtype):
+    """On every bit pattern, and a length that leaves blocks of each size."""
+    array = np.resize(np.arange(1 << 16, dtype="uint16"), (1 << 16) + 347).view(dtype)
+    x = stored(new_mesh(), array, [("v", array.size)])
+    y = stored(x.mesh, array[::-1], x.shape)
+    wide = (
+        np.random.default_rng(0).integers(1 << 32, size=array.size, dtype="uint32").view("float32")
+    )
+    outputs = [el.abs(x * x - y) / y + x, -x, el.cast(stored(x.mesh, wide, x.shape), dtype)]
+    with np.errstate(all="ignore"):
+        expected = [
+            abs(array * array - array[::-1]) / array[::-1] + array,
+            -array,
+            wide.astype(dtype),
+        ]
+        for actual, wanted in zip(el.Runtime(x.graph).run(outputs), expected, strict=True):
+            np.testing.assert_array_equal(actual.astype("float32"), wanted.astype("float32"))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", ["sum", "max", "min"])
 def test_reductions_of_columns_and_short_rows(name, dtype):

@@ -27,7 +27,15 @@ enum class ChainOperation : std::uint8_t {
   Store,
   Square,
   Negative,
+  Abs,
   Sqrt,
+  // Conversions, in chains of float32. A half type has its three in this order.
+  LoadFloat16,
+  StoreFloat16,
+  RoundToFloat16,
+  LoadBFloat16,
+  StoreBFloat16,
+  RoundToBFloat16,
 };
 
 struct ChainLink {

@@ -26,9 +26,43 @@ HWY_INLINE V compute(V x, V y) {
   else if constexpr (Operation == Minimum) return minimum(x, y);
   else if constexpr (Operation == Square) return x * x;
   else if constexpr (Operation == Negative) return hn::Neg(x);
+  else if constexpr (Operation == Abs) return hn::Abs(x);
   else return hn::Sqrt(x);
 }
 // clang-format on
+
+using Halves = hn::Rebind<std::uint16_t, Tag<float>>;
+using Float16s = hn::Rebind<hwy::float16_t, Tag<float>>;
+
+template <bool IsBFloat, class H>
+HWY_INLINE Vector<float> widen(H halves) {
+  if constexpr (IsBFloat) {
+    return hn::BitCast(Tag<float>(),
+                       hn::ShiftLeft<16>(hn::PromoteTo(Tag<std::uint32_t>(), halves)));
+  } else {
+    return hn::PromoteTo(Tag<float>(), hn::BitCast(Float16s(), halves));
+  }
+}
+
+/// The upper half of each lane is what BFloat16's constructor gives.
+HWY_INLINE Vector<std::uint32_t> round_to_upper_half(Vector<float> x) {
+  const Tag<std::uint32_t> d;
+  const auto bits = hn::BitCast(d, x);
+  const auto below_half = hn::Set(d, 0x7fff);
+  const auto is_odd = hn::TestBit(bits, hn::Set(d, 0x10000));
+  const auto rounded = bits + hn::IfThenElse(is_odd, hn::Set(d, 0x8000), below_half);
+  const auto is_number = hn::RebindMask(d, x == x);  // NOLINT(misc-redundant-expression)
+  return hn::IfThenElse(is_number, rounded, hn::Or(bits, hn::Set(d, 0x400000)));
+}
+
+template <bool IsBFloat>
+HWY_INLINE auto narrow(Vector<float> x) {
+  if constexpr (IsBFloat) {
+    return hn::TruncateTo(Halves(), hn::ShiftRight<16>(round_to_upper_half(x)));
+  } else {
+    return hn::BitCast(Halves(), hn::DemoteTo(Float16s(), x));
+  }
+}
 
 /// `Count` vectors, or with a Count of 0 the first `rest` lanes of one.
 template <class T, int Count>
@@ -54,11 +88,46 @@ struct Block {
       }
     }
   }
+
+  template <ChainOperation Operation>
+  HWY_INLINE void convert(void* operand, Index offset, Index rest) {
+    constexpr bool kIsBFloat = Operation >= LoadBFloat16;
+#pragma GCC unroll 16
+    for (int i = 0; i < kVectors; ++i) {
+      std::uint16_t* at = static_cast<std::uint16_t*>(operand) + offset + i * kLanes<T>;
+      if constexpr (Operation == LoadFloat16 || Operation == LoadBFloat16) {
+        if (Count > 4 && i % 2 == 0) __builtin_prefetch(at + 2 * Count * kLanes<T>);
+        x[i] =
+            widen<kIsBFloat>(Count > 0 ? hn::LoadU(Halves(), at) : load_first(at, rest, Halves()));
+      } else if constexpr (Operation == RoundToBFloat16) {
+        const auto upper = hn::Set(Tag<std::uint32_t>(), 0xffff0000);
+        x[i] = hn::BitCast(Tag<T>(), hn::And(round_to_upper_half(x[i]), upper));
+      } else if constexpr (Operation == RoundToFloat16) {
+        x[i] = widen<false>(narrow<false>(x[i]));
+#if HWY_TARGET != HWY_SCALAR
+      } else if constexpr (kIsBFloat && Count > 1) {
+        if (i % 2 == 1) continue;
+        const Tag<std::uint16_t> pairs;
+        const auto low = hn::BitCast(pairs, round_to_upper_half(x[i]));
+        const auto high = hn::BitCast(pairs, round_to_upper_half(x[i + 1]));
+        hn::StoreU(hn::ConcatOdd(pairs, high, low), pairs, at);
+#endif
+      } else {
+        const auto halves = narrow<kIsBFloat>(x[i]);
+        Count > 0 ? hn::StoreU(halves, Halves(), at) : store_first(halves, at, rest, Halves());
+      }
+    }
+  }
 };
 
 #define EINLOOM_LINK(operation, uniform)                             \
   case chain_code(operation, uniform):                               \
     block.template apply<operation, uniform>(operand, offset, rest); \
+    break;
+#define EINLOOM_CONVERSION(operation)                           \
+  case chain_code(operation):                                   \
+    if constexpr (std::is_same_v<T, float>)                     \
+      block.template convert<operation>(operand, offset, rest); \
     break;
 #define EINLOOM_LINKS(operation) EINLOOM_LINK(operation, false) EINLOOM_LINK(operation, true)
 
@@ -87,7 +156,14 @@ Index run_blocks(std::span<const ChainLink> links, const std::uintptr_t* slots, 
         EINLOOM_LINK(Store, false)
         EINLOOM_LINK(Square, false)
         EINLOOM_LINK(Negative, false)
+        EINLOOM_LINK(Abs, false)
         EINLOOM_LINK(Sqrt, false)
+        EINLOOM_CONVERSION(LoadFloat16)
+        EINLOOM_CONVERSION(StoreFloat16)
+        EINLOOM_CONVERSION(RoundToFloat16)
+        EINLOOM_CONVERSION(LoadBFloat16)
+        EINLOOM_CONVERSION(StoreBFloat16)
+        EINLOOM_CONVERSION(RoundToBFloat16)
         default:
           __builtin_unreachable();
       }
@@ -97,6 +173,7 @@ Index run_blocks(std::span<const ChainLink> links, const std::uintptr_t* slots, 
 }
 
 #undef EINLOOM_LINKS
+#undef EINLOOM_CONVERSION
 #undef EINLOOM_LINK
 
 template <class T>

@@ -18,6 +18,8 @@ constexpr Index kSmallestTile = 256;
 constexpr Index kLargestTile = 1024;
 /// A lone kernel has no turns to take.
 constexpr Index kLoneKernelTile = 4096;
+/// A chain touches few of its registers.
+constexpr Index kLoneChainBudget = 2 * kRegisterBudget;
 
 /// Roughly the cycles for a vector. It decides only how much work a thread gets at a time.
 Index cost_of(ScalarFunction function) {
@@ -26,6 +28,14 @@ Index cost_of(ScalarFunction function) {
   const bool is_slow = (function >= Pow && function <= ErfInv) || function == Atan2 ||
                        function == Hash || function == Uniform;
   return is_slow ? 16 : 1;
+}
+
+std::optional<ChainOperation> conversion_of(ScalarFunction function, DType from, DType to) {
+  using enum ChainOperation;
+  if (function != ScalarFunction::Cast) return std::nullopt;
+  if (is_half(from)) return from == DType::Float16 ? LoadFloat16 : LoadBFloat16;
+  if (is_half(to)) return to == DType::Float16 ? StoreFloat16 : StoreBFloat16;
+  return std::nullopt;
 }
 
 /// Where a step's value is, and what it varies with.
@@ -182,13 +192,17 @@ class Compiler {
       value.by_column |= values_[operand].by_column;
     }
     // The second operand has the type that Where selects, and every other function's only type.
-    const MapKernel kernel =
-        find_map_kernel(step.function, loop_.steps[operands[1]].dtype, step.dtype);
+    const DType operand_type = loop_.steps[operands[1]].dtype;
+    const MapKernel kernel = find_map_kernel(step.function, operand_type, step.dtype);
+    const auto conversion = conversion_of(step.function, operand_type, step.dtype);
+    const bool may_chain = conversion || operand_type == step.dtype;
+    const DType chain_type = conversion ? DType::Float32 : step.dtype;
     Instruction instruction{.map = kernel.run,
                             .span = value.span(),
                             .level = value.level,
                             .function = step.function,
-                            .chain = find_chain_kernel(step.dtype)};
+                            .chain = may_chain ? find_chain_kernel(chain_type) : nullptr,
+                            .conversion = conversion};
     for (int i = 0; i < 3; ++i) {
       const bool may_be_uniform = kernel.takes_uniform || value.uniform();
       instruction.in[i] = may_be_uniform ? packed(operands[i]) : whole_tile(operands[i]);
@@ -263,11 +277,21 @@ class Compiler {
 
 TileProgram compile(const FusedLoop& loop, Reads reads) {
   const FusedLoop simple = simplify(loop);
-  const auto applies = std::ranges::count(simple.steps, Kind::Apply, &ScalarStep::kind);
-  for (Index capacity = applies <= 1 ? kLoneKernelTile : kLargestTile;; capacity /= 2) {
-    TileProgram program = Compiler(simple, reads, capacity).compile(loop);
-    if (program.register_bytes <= kRegisterBudget || capacity <= kSmallestTile) return program;
+  const auto fitting = [&](Index largest, Index budget) {
+    for (Index capacity = largest;; capacity /= 2) {
+      TileProgram program = Compiler(simple, reads, capacity).compile(loop);
+      if (program.register_bytes <= budget || capacity <= kSmallestTile) return program;
+    }
+  };
+  if (std::ranges::count(simple.steps, Kind::Apply, &ScalarStep::kind) <= 1) {
+    return fitting(kLoneKernelTile, kRegisterBudget);
   }
+  TileProgram program = fitting(kLargestTile, kRegisterBudget);
+  const auto is_long = [](const Instruction& one) { return one.span >= Span::AllRows; };
+  if (program.tiling.grid.empty() || std::ranges::count_if(program.instructions, is_long) > 1) {
+    return program;
+  }
+  return fitting(kLoneKernelTile, kLoneChainBudget);
 }
 
 }  // namespace einloom::cpu::fused

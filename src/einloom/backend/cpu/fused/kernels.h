@@ -33,8 +33,12 @@ constexpr bool has_cast_kernel(DType from, DType to) {
   return real_type(from) == real_type(to);
 }
 
-/// Of half types, only Cast and Where have kernels. Throws TypeError if the function isn't defined
-/// on `operand`, which for Where is the type selected.
+constexpr bool changes_only_sign(ScalarFunction function) {
+  return function == ScalarFunction::Negative || function == ScalarFunction::Abs;
+}
+
+/// Of half types, only Cast, Where and changes of sign have kernels. Throws TypeError if the
+/// function isn't defined on `operand`, which for Where is the type selected.
 MapKernel find_map_kernel(ScalarFunction function, DType operand, DType result);
 
 /// out[r] combines row r of a dense matrix that has at least one column.

@@ -36,18 +36,16 @@ HWY_INLINE V splat(double value) {
 }
 
 /// The first `count` lanes come from memory, and the others are zero.
-template <class T>
-HWY_INLINE Vector<T> load_first(const T* from, Index count) {
-  const Tag<T> d;
+template <class T, class D = Tag<T>>
+HWY_INLINE hn::Vec<D> load_first(const T* from, Index count, D d = {}) {
   if constexpr (kHasMaskedMemory) return hn::MaskedLoad(hn::FirstN(d, count), d, from);
   T lanes[kLanes<T>] = {};
   std::copy_n(from, count, lanes);
   return hn::LoadU(d, lanes);
 }
 
-template <class T>
-HWY_INLINE void store_first(Vector<T> values, T* to, Index count) {
-  const Tag<T> d;
+template <class V, class T, class D = Tag<T>>
+HWY_INLINE void store_first(V values, T* to, Index count, D d = {}) {
   if constexpr (kHasMaskedMemory) return hn::BlendedStore(values, hn::FirstN(d, count), d, to);
   T lanes[kLanes<T>];
   hn::StoreU(values, d, lanes);

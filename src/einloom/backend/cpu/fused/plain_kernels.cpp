@@ -90,6 +90,15 @@ void where(void* out, const void* condition, const void* a, const void* b, Index
   }
 }
 
+template <ScalarFunction F>
+void set_half_sign(void* out, const void* in, const void*, const void*, Index count, unsigned) {
+  EINLOOM_INDEPENDENT
+  for (Index i = 0; i < count; ++i) {
+    const auto bits = load<std::uint16_t>(in, i);
+    store<std::uint16_t>(out, i, F == Abs ? bits & 0x7fffU : bits ^ 0x8000U);
+  }
+}
+
 template <class T>
 void uniform(void* out, const void* keys, const void* counters, const void*, Index count,
              unsigned) {
@@ -107,8 +116,9 @@ HWY_INLINE Index cast_vectors(void* out, const void* in, Index count) {
   constexpr bool kHasFloat16 = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
   constexpr bool kWidens = std::is_same_v<From, Float16> && kHasFloat16;
   constexpr bool kNarrows = std::is_same_v<To, Float16> && kHasFloat16;
-  constexpr bool kSaturates =
-      std::is_same_v<From, float> && IntegerElement<To> && sizeof(To) < 4 && kLanes<float> > 1;
+  constexpr bool kSaturates = std::is_same_v<From, float> && IntegerElement<To> &&
+                              kLanes<float> > 1 &&
+                              (sizeof(To) < 4 || std::is_same_v<To, std::int32_t>);
   Index done = 0;
   if constexpr (kWidens || kNarrows || kSaturates) {
     using Narrow = std::conditional_t<kSaturates, To, hwy::float16_t>;
@@ -124,7 +134,11 @@ HWY_INLINE Index cast_vectors(void* out, const void* in, Index count) {
         if constexpr (kSaturates) {
           const auto whole = hn::ConvertTo(hn::RebindToSigned<decltype(wide)>(),
                                            hn::IfThenZeroElse(hn::IsNaN(x), x));
-          hn::StoreU(hn::DemoteTo(narrow, whole), narrow, to);
+          if constexpr (sizeof(To) == 4) {
+            hn::StoreU(whole, narrow, to);
+          } else {
+            hn::StoreU(hn::DemoteTo(narrow, whole), narrow, to);
+          }
         } else {
           hn::StoreU(hn::DemoteTo(narrow, x), narrow, to);
         }
@@ -182,6 +196,9 @@ MapFunction find_plain_function(ScalarFunction function, DType operand, DType re
     constexpr std::array kByWidth{where<std::uint8_t>, where<std::uint16_t>, where<std::uint32_t>,
                                   where<std::uint64_t>, where<std::uint64_t, 2>};
     return kByWidth[std::countr_zero(static_cast<unsigned>(size_of(operand)))];
+  }
+  if (is_half(operand) && changes_only_sign(function)) {
+    return function == Abs ? set_half_sign<Abs> : set_half_sign<Negative>;
   }
   if (function == Cast && operand == DType::Bool) {  // A bool is a byte that is 0 or 1.
     if (result == DType::UInt8) return cast<std::uint8_t, std::uint8_t>;

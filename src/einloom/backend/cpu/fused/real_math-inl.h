@@ -64,6 +64,10 @@ HWY_INLINE V polynomial(V x, const std::array<Lane<V>, N>& coefficients) {
 /// NaN passes through.
 template <class V>
 HWY_INLINE V clamp(V x, double low, double high) {
+  // Of a number and a NaN, these instructions give their second operand.
+  if constexpr (HWY_ARCH_X86 && HWY_NATIVE_FMA) {
+    return hn::Min(splat<V>(high), hn::Max(splat<V>(low), x));
+  }
   x = hn::IfThenElse(x < splat<V>(low), splat<V>(low), x);
   return hn::IfThenElse(x > splat<V>(high), splat<V>(high), x);
 }
@@ -119,11 +123,19 @@ inline constexpr double kExpLimit = kIsSingle<V> ? 105 : 746;
 template <class V, class... Tail>
 HWY_INLINE V exp_within_limit(V x, Tail... tail) {
   const auto [rounded, q] = reduce_exp(x, tail...);
-  // 2^n may not be a normal number, but both its halves are.
   const V n = rounded - splat<V>(kRounder<V>);
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kIsSingle<V>) {
+    return V{_mm512_maskz_scalef_ps(0xffff, (q + splat<V>(1)).raw, n.raw)};
+  } else {
+    return V{_mm512_maskz_scalef_pd(0xff, (q + splat<V>(1)).raw, n.raw)};
+  }
+#else
+  // 2^n may not be a normal number, but both its halves are.
   const V half = hn::MulAdd(n, splat<V>(0.5), splat<V>(kRounder<V>));
   const V scale = power_of_two(half, 0);
   return hn::MulAdd(q, scale, scale) * power_of_two(rounded - half + splat<V>(kRounder<V>), 0);
+#endif
 }
 
 template <class V, class... Tail>

@@ -43,7 +43,10 @@ class StepRewriter {
   int apply(ScalarStep step) {
     const DType result = step.dtype;
     if (step.function == ScalarFunction::Cast) return cast(renamed(step.operands[0]), result);
-    const bool computes = step.function != ScalarFunction::Where;
+    // A value that is computed is in float32 already, where its sign costs a chain less.
+    const bool sets_sign = is_half(result) && changes_only_sign(step.function) &&
+                           old_[step.operands[0]].kind == Kind::Load;
+    const bool computes = step.function != ScalarFunction::Where && !sets_sign;
     for (int& operand : step.operands) {
       if (operand >= 0) operand = computes ? widened(renamed(operand)) : renamed(operand);
     }

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include "einloom/backend/cpu/fused/chain.h"
@@ -52,7 +53,9 @@ struct Instruction {
   TileStrides out_strides{kPacked, 1};
   TileStrides in_strides;
   ScalarFunction function = ScalarFunction::Cast;  ///< What `map` computes.
-  ChainFunction chain = nullptr;                   ///< For the type of `map`'s result.
+  /// For the type of `map`'s result, or for float32 if it converts to or from a half type.
+  ChainFunction chain = nullptr;
+  std::optional<ChainOperation> conversion;  ///< The load or store of a half type that `map` is.
   std::vector<ChainLink> links;
 };
 

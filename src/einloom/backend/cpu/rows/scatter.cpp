@@ -29,6 +29,8 @@ constexpr Index kPieceTasks = 16;
 constexpr Index kLeastPieceUpdates = 1 << 14;
 // The columns of one task, where each has indices of its own.
 constexpr Index kTaskColumns = 256;
+// Starting a task takes about as long as reading this many bytes.
+constexpr Index kSetUpBytes = 512;
 
 // The loops of a scatter, with a complex number as a row of two.
 struct Scattering {
@@ -101,7 +103,7 @@ class Scatter : Scattering {
   template <class Visit>
   void for_each_task(Index pieces, const Visit& visit) const {
     const Index groups = divide_up(row.extent, kTaskColumns);
-    const Index bytes = divide_up(terms.size(), pieces) * (row.extent / groups) * 16;
+    const Index bytes = divide_up(terms.size(), pieces) * (row.extent / groups) * 16 + kSetUpBytes;
     parallel_ranges(batches.size() * pieces * groups, bytes, [&](Index begin, Index end) {
       for (Index task = begin; task < end; ++task) {
         const Index slab = task / groups;

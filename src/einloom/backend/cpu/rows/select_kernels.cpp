@@ -48,6 +48,20 @@ HWY_INLINE auto load_keys(const T* elements) {
   }
 }
 
+// Highway 1.0 compresses lanes of 64 bits by a table that it builds at each call.
+template <class V, class Mask>
+HWY_INLINE V compress(V keys, Mask mask) {
+#if HWY_TARGET == HWY_AVX3
+  const hn::DFromV<V> d;
+  const hn::ScalableTag<std::int32_t> words;
+  if constexpr (sizeof(hn::TFromV<V>) == 8) {
+    const auto chosen = hn::MaskFromVec(hn::BitCast(words, hn::VecFromMask(d, mask)));
+    return hn::BitCast(d, hn::Compress(hn::BitCast(words, keys), chosen));
+  }
+#endif
+  return hn::Compress(keys, mask);
+}
+
 // The keys are padded to whole vectors.
 template <class Key>
 HWY_INLINE Index count_above(const Key* keys, Index count, Key bar) {
@@ -123,8 +137,8 @@ void collect(const T* row, Index length, Index first, Index k, Candidates<Key>& 
     const auto keep = [&](auto some, auto mask, Index at) HWY_ATTR {
       if (hn::AllFalse(d, mask)) return;
       const auto places = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<Key>(first + at)));
-      hn::StoreU(hn::Compress(some, mask), d, keys + count);
-      hn::StoreU(hn::Compress(places, mask), d, positions + count);
+      hn::StoreU(compress(some, mask), d, keys + count);
+      hn::StoreU(compress(places, mask), d, positions + count);
       count += static_cast<Index>(hn::CountTrue(d, mask));
     };
     Index i = begin;

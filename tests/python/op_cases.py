@@ -325,7 +325,7 @@ CASES = [
         el.erfinv,
         np.vectorize(lambda y: NormalDist().inv_cdf((y + 1) / 2) / math.sqrt(2)),
     ),
-    Case("numbers", [AB], lambda x: (2 - x) / 3 + 2**x * x**2, lambda x: (2 - x) / 3 + 2**x * x**2),
+    Case("numbers", [AB], *[lambda x: (2 - x) / 3 + 2**x * x**2 + x**3 - x**4 + (x + 2) ** -1] * 2),
     Case(
         "where", [AB, "b:4"], lambda x, y: el.where(x > 0, x, y), lambda x, y: np.where(x > 0, x, y)
     ),

@@ -29,20 +29,41 @@ Tensor mean_square(const Tensor& x, const Shape& dims) {
   return reduce_mean(square(x), {.reduced_dim = dims});
 }
 
-// x · inverse_rms · scale. Its gradient needs only x and one number for each row, where the chain
-// rule would keep two more tensors of x's size. Each loop widens x anew, so no wide copy is stored.
-Tensor normalize(const Tensor& x, const Tensor& inverse_rms, const Tensor& scale) {
-  const auto rule = [](const Backward& backward) -> std::vector<Gradient> {
+struct Centring {
+  Tensor mean;
+  Tensor bias;
+};
+
+// (x - mean) · inverse_rms · scale + bias. Its gradient needs only x and a number or two for each
+// row, where the chain rule would keep more tensors of x's size. Each loop widens and centres x
+// anew, so no copy is stored.
+Tensor normalize(const Tensor& x, const Tensor& inverse_rms, const Tensor& scale,
+                 const std::optional<Centring>& centring = {}) {
+  const auto rule = [centres = centring.has_value()](const Backward& backward) {
     const Tensor& input = backward.operands[1];
     const Tensor& inverse = backward.operands[2];
     const Tensor& gain = backward.operands[3];
     const auto slope = [&] { return widen(backward.upstream()); };
-    const auto unit = [&] { return widen(input) * inverse; };
-    const Tensor along = reduce_mean(slope() * gain * unit(), {.reduced_dim = gain.shape()});
-    return {{}, (slope() * gain - unit() * along) * inverse, {}, slope() * unit()};
+    const auto unit = [&] {
+      return (centres ? widen(input) - backward.operands[4] : widen(input)) * inverse;
+    };
+    const auto row_mean = [&](const Tensor& terms) {
+      return reduce_mean(terms, {.reduced_dim = gain.shape()});
+    };
+    const Tensor scaled = slope() * gain;
+    const Tensor along = row_mean(scaled * unit());
+    const Tensor level = centres ? slope() * gain - row_mean(scaled) : slope() * gain;
+    std::vector<Gradient> slopes{{}, (level - unit() * along) * inverse, {}, slope() * unit()};
+    if (centres) slopes.insert(slopes.end(), {Gradient(), slope()});
+    return slopes;
   };
-  const Tensor y = narrow_like(widen(x) * inverse_rms * scale, x);
-  return prim::alias({y}, {x, inverse_rms, scale}, rule)[0];
+  if (!centring) {
+    const Tensor y = widen(x) * inverse_rms * scale;
+    return prim::alias({narrow_like(y, x)}, {x, inverse_rms, scale}, rule)[0];
+  }
+  const auto& [mean, bias] = *centring;
+  const Tensor y = (widen(x) - mean) * inverse_rms * scale + bias;
+  return prim::alias({narrow_like(y, x)}, {x, inverse_rms, scale, mean, bias}, rule)[0];
 }
 
 }  // namespace
@@ -61,9 +82,9 @@ Tensor layer_norm(const Tensor& x, const DimensionRef& dim, const NormOptions& o
   const VariableScope scope(x.graph(), options.name, "layer_prepostprocess");
   const Tensor scale = filled(wide, "layer_norm/layer_norm_scale", dims, 1);
   const Tensor bias = filled(wide, "layer_norm/layer_norm_bias", dims, 0);
-  const Tensor centered = wide - reduce_mean(wide, {.reduced_dim = dims});
-  return narrow_like(centered * rsqrt(mean_square(centered, dims) + options.epsilon) * scale + bias,
-                     x);
+  const Tensor mean = reduce_mean(wide, {.reduced_dim = dims});
+  const Tensor inverse_rms = rsqrt(mean_square(widen(x) - mean, dims) + options.epsilon);
+  return normalize(x, inverse_rms, scale, Centring{mean, bias});
 }
 
 BatchNormResult batch_norm(const Tensor& x, bool is_training, double momentum,

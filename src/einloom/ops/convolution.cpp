@@ -211,7 +211,10 @@ Tensor conv_transpose(const Tensor& x, const Tensor& filter, const ConvolutionOp
 
 Tensor max_pool(const Tensor& x, const Extents& window, const PoolOptions& options) {
   const Slides slides = pool_slides("max_pool", x, window, options);
-  return prim::reduce(windows_of(x, slides, identity_of(Combiner::Max, x.dtype())),
+  const Tensor windows = windows_of(x, slides, identity_of(Combiner::Max, x.dtype()));
+  // The gradient stores tensors of this shape, which must keep the channels adjacent.
+  const Shape channels{x.shape().dims().back()};
+  return prim::reduce(prim::broadcast(windows, windows.shape() - channels + channels),
                       slid(x.shape(), slides), Combiner::Max);
 }
 

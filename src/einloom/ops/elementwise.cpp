@@ -11,6 +11,9 @@
 namespace einloom {
 namespace {
 
+// A smaller slope may round to 0 in float16, which would turn an infinite x into NaN.
+constexpr double kLeastLeak = 1e-4;
+
 Tensor to_whole_number(ScalarFunction function, const Tensor& x) {
   return is_inexact(x.dtype()) ? prim::apply(function, {x}) : x;
 }
@@ -31,10 +34,18 @@ Tensor exponential_below_zero(const Tensor& x, double scale) {
 Tensor identity(const Tensor& x) { return prim::map(ScalarFunction::Cast, {x}, x.dtype()); }
 
 Tensor pow(const Operand& x, const Operand& y) {
-  // The commonest powers are exact, and many times cheaper, as products.
+  // The commonest powers are as accurate, and many times cheaper, as products.
   if (x.tensor() != nullptr && y.number() != nullptr && is_float(x.tensor()->dtype()) &&
-      !is_complex(y.number()->dtype()) && y.number()->as<double>() == 2) {
-    return x * x;
+      !is_complex(y.number()->dtype())) {
+    const Tensor& base = *x.tensor();
+    const auto exponent = y.number()->as<double>();
+    if (exponent == -1) return 1 / base;
+    if (exponent == 2) return base * base;
+    if (exponent == 3 || exponent == 4) {
+      const Tensor wide = widen(base);
+      const Tensor squared = wide * wide;
+      return narrow_like(squared * (exponent == 3 ? wide : squared), base);
+    }
   }
   return prim::apply(ScalarFunction::Pow, {x, y});
 }
@@ -70,17 +81,26 @@ Tensor logical_not(const Tensor& x) { return prim::apply(ScalarFunction::Logical
 Tensor logical_and(const Operand& a, const Operand& b) { return truth(a) * truth(b); }
 Tensor logical_or(const Operand& a, const Operand& b) { return truth(a) + truth(b); }
 
-// Written so that NaN passes through, and the backward pass needs only a mask of bytes.
 Tensor relu(const Tensor& x) {
   // The next layer keeps the result anyway, so a gradient that reads it needs no stored mask.
   const auto rule = [](const Backward& backward) -> std::vector<Gradient> {
     return {{}, where(backward.results[0] <= 0, 0, backward.upstream())};
   };
-  return prim::alias({where(x <= 0, 0, x)}, {x}, rule)[0];
+  return prim::alias({maximum(x, 0)}, {x}, rule)[0];
 }
 
 Tensor squared_relu(const Tensor& x) { return square(relu(x)); }
-Tensor leaky_relu(const Tensor& x, double alpha) { return where(x > 0, x, alpha * x); }
+
+Tensor leaky_relu(const Tensor& x, double alpha) {
+  const auto rule = [alpha](const Backward& backward) -> std::vector<Gradient> {
+    const Tensor& g = backward.upstream();
+    return {{}, where(backward.operands[1] > 0, g, alpha * g)};
+  };
+  const bool is_larger = is_float(x.dtype()) && alpha >= kLeastLeak && alpha <= 1;
+  return prim::alias({is_larger ? maximum(alpha * x, x) : where(x > 0, x, alpha * x)}, {x},
+                     rule)[0];
+}
+
 Tensor elu(const Tensor& x) { return narrow_like(exponential_below_zero(widen(x), 1), x); }
 
 Tensor selu(const Tensor& x) {
@@ -103,8 +123,10 @@ Tensor swish(const Tensor& x) {
 
 Tensor softplus(const Tensor& x) {
   const Tensor wide = widen(x);
-  const Tensor positive = wide > 0;
-  return narrow_like(where(positive, wide, 0) + log1p(exp(where(positive, -wide, wide))), x);
+  const auto rule = [](const Backward& backward) -> std::vector<Gradient> {
+    return {{}, backward.upstream() * sigmoid(backward.operands[1])};
+  };
+  return narrow_like(prim::alias({maximum(wide, 0) + log1p(exp(-abs(wide)))}, {wide}, rule)[0], x);
 }
 
 Tensor widen(const Tensor& x) {

@@ -8,6 +8,7 @@
 #include "einloom/ops/elementwise.h"
 #include "einloom/ops/selection.h"
 #include "einloom/ops/slicing.h"
+#include "einloom/prim/alias.h"
 #include "einloom/prim/reduce.h"
 #include "einloom/prim/view.h"
 
@@ -101,7 +102,13 @@ std::pair<Tensor, Tensor> top_1(const Tensor& x, const DimensionRef& reduced_dim
   const Tensor largest = reduce_max(x, {.reduced_dim = dim});
   if (dim == x.shape().dims().back() && dim.size >= kLongRow) {
     const Dimension best{x.shape().unused_name("_best"), 1};
-    return {largest, reduce_first(top_k(x, dim, best).second, best)};
+    const auto [values, positions] = top_k(x, dim, best);
+    // The search has the value too. The reduction runs only for a gradient, which ties share.
+    const auto rule = [](const Backward& backward) -> std::vector<Gradient> {
+      return {{}, backward.upstream()};
+    };
+    return {prim::alias({reduce_first(values, best)}, {largest}, rule)[0],
+            reduce_first(positions, best)};
   }
   Tensor is_largest = equal(x, largest);
   if (is_float(x.dtype())) is_largest = logical_or(is_largest, is_nan(x));

@@ -4,6 +4,7 @@
 
 #include "einloom/base/fail.h"
 #include "einloom/ops/indexing.h"
+#include "einloom/ops/reshape.h"
 #include "einloom/ops/slicing.h"
 #include "einloom/prim/map.h"
 #include "einloom/prim/top_k.h"
@@ -11,6 +12,11 @@
 
 namespace einloom {
 namespace {
+
+// From this many results on, and this share of the dimension, gathering a split dimension is
+// cheaper than sorting and merging the candidates of each part.
+constexpr Index kManyResults = 64;
+constexpr Index kShareOfManyResults = 16;
 
 // Elements in the same order, in a type that the primitive takes.
 Tensor sort_keys(std::string_view operation, const Tensor& x) {
@@ -27,7 +33,12 @@ Tensor best_positions(std::string_view operation, const Tensor& keys, const Dime
   if (dim.size > std::numeric_limits<std::int32_t>::max()) {
     fail(R"({}: dimension "{}" has size {}; the limit is 2^31 - 1)", operation, dim.name, dim.size);
   }
-  return prim::top_positions(keys, dim, {keys.shape().unused_name("_rank"), count}, last_only);
+  const Dimension rank{keys.shape().unused_name("_rank"), count};
+  if (count < std::max(kManyResults, dim.size / kShareOfManyResults)) {
+    return prim::top_positions(keys, dim, rank, last_only);
+  }
+  const Dimension whole{keys.shape().unused_name("_searched"), dim.size};
+  return prim::top_positions(rename_dimension(keys, dim, whole.name), whole, rank, last_only);
 }
 
 Tensor nth_element(std::string_view operation, const Tensor& x, Index n,

@@ -103,6 +103,14 @@ def arguments_without_an_end_or_an_encoding():
 
 
 @program
+def a_limit_that_is_not_a_number():
+    world = World()
+    model, ids = world("instance('Unitransformer')"), world("ids * 0")
+    tokens = [model.decode(ids, max_decode_length=4, max_steps=n).numpy() for n in (np.nan, None)]
+    np.testing.assert_array_equal(*tokens)
+
+
+@program
 def exceptions_in_callbacks():
     x = stored(new_mesh(), [1.0, 2.0], "i:2")
     for error in (ZeroDivisionError, KeyboardInterrupt, SystemExit, StopIteration, MemoryError):

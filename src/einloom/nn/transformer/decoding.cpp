@@ -85,7 +85,9 @@ class Search {
   Tensor most_steps() const {
     Tensor room = length_.size - decoder_.start;
     if (!options_.max_steps) return room;
-    return minimum(cast(room, DType::Int64), *options_.max_steps);
+    // Unlike minimum, this passes no NaN on, which no step would reach.
+    room = cast(room, DType::Int64);
+    return where(less(*options_.max_steps, room), *options_.max_steps, room);
   }
 
   Cache cache_at(const Tensor& step, Tensors states) const {

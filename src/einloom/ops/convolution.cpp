@@ -1,6 +1,7 @@
 #include "einloom/ops/convolution.h"
 
 #include <numeric>
+#include <utility>
 
 #include "einloom/base/fail.h"
 #include "einloom/ops/creation.h"
@@ -41,8 +42,13 @@ Tensor correlate(const Tensor& x, const Tensor& filter, const Slides& slides, co
 
 // The entries whose index leaves `phase` when divided by the stride. Only every few taps reach
 // them, and with those taps reversed they are a correlation of stride 1.
-Tensor spread_phase(const Tensor& y, const Tensor& filter, const Slides& slides,
-                    const Extents& phase, const Shape& shape) {
+struct Phase {
+  Slides slides;
+  Tensor filter;
+};
+
+// Nothing, if no tap reaches them.
+std::optional<Phase> plan_phase(const Tensor& filter, const Slides& slides, const Extents& phase) {
   Slides dense;
   Shape taps = filter.shape();
   IndexMap to_filter = identity_map(taps.ndims());
@@ -51,7 +57,7 @@ Tensor spread_phase(const Tensor& y, const Tensor& filter, const Slides& slides,
     const Index common = std::gcd(stride, dilation);
     Index last = all_taps.size - 1;
     while (last >= 0 && (phase[i] + before - last * dilation) % stride != 0) --last;
-    if (last < 0) return zeros(y.mesh(), shape, y.dtype());
+    if (last < 0) return std::nullopt;
     const Dimension used{all_taps.name, last / (stride / common) + 1};
     taps = taps.resize_dimension(all_taps, used.size);
     to_filter[i] = {{{i, -stride / common}}, last};
@@ -62,8 +68,28 @@ Tensor spread_phase(const Tensor& y, const Tensor& filter, const Slides& slides,
                      (last * dilation - phase[i] - before) / stride,
                      divide_up(dim.size, stride)});
   }
-  return prim::contract(windows_of(y, dense), prim::view(filter, taps, to_filter), shape,
-                        y.dtype());
+  return Phase{dense, prim::view(filter, taps, to_filter)};
+}
+
+// In C order, each of shape `part`. They share one padded copy of `y`.
+std::vector<Tensor> spread_phases(const Tensor& y, const Tensor& filter, const Slides& slides,
+                                  const Extents& strides, const Shape& part) {
+  std::vector<std::optional<Phase>> phases;
+  std::vector<Slides> all_slides;
+  Extents position(slides.size());
+  do {
+    if (const auto& phase = phases.emplace_back(plan_phase(filter, slides, position)))
+      all_slides.push_back(phase->slides);
+  } while (next_position(position, strides));
+  const std::vector<Tensor> windows = windows_of_each(y, all_slides);
+  std::vector<Tensor> parts;
+  parts.reserve(phases.size());
+  auto next = windows.begin();
+  for (const std::optional<Phase>& phase : phases) {
+    parts.push_back(phase ? prim::contract(*next++, phase->filter, part, y.dtype())
+                          : zeros(y.mesh(), part, y.dtype()));
+  }
+  return parts;
 }
 
 Tensor interleave_phases(const Tensor& y, const Tensor& filter, const Slides& slides,
@@ -74,33 +100,29 @@ Tensor interleave_phases(const Tensor& y, const Tensor& filter, const Slides& sl
     part = part.resize_dimension(slide.dim, divide_up(slide.dim.size, slide.stride));
     strides.push_back(slide.stride);
   }
-  Extents phase(slides.size());
-  if (element_count(strides) == 1) return spread_phase(y, filter, slides, phase, shape);
+  if (element_count(strides) == 1) return spread_phases(y, filter, slides, strides, shape)[0];
 
+  // With a dimension for each stride, lowering lets the products write straight into the result.
   const InternalScope internal(y.graph());
-  const Dimension one_phase{part.unused_name("_phase"), 1};
-  std::vector<Tensor> parts;
-  do {
-    parts.push_back(
-        prim::broadcast(spread_phase(y, filter, slides, phase, part), Shape{one_phase} + part));
-  } while (next_position(phase, strides));
-
-  Shape by_phase = part;
+  std::vector<Tensor> parts = spread_phases(y, filter, slides, strides, part);
   Shape rounded = part;
-  IndexMap from_parts = identity_map(part.ndims());
-  IndexMap interleaving = from_parts;
-  from_parts.insert(from_parts.begin(), IndexExpr());
-  const Extents phase_strides = row_major_strides(strides);
-  for (std::size_t i = 0; i < slides.size(); ++i) {
+  IndexMap interleaving = identity_map(part.ndims());
+  for (auto i = std::ssize(slides); i-- > 0;) {
+    const Shape known = parts[0].shape();
+    const Dimension phase{known.unused_name("_phase"), 1};
+    std::vector<Tensor> joined;
+    std::vector<Tensor> row;
+    for (const Tensor& one : parts) {
+      row.push_back(prim::broadcast(one, known + Shape{phase}));
+      if (std::ssize(row) == strides[i])
+        joined.push_back(prim::concat(std::exchange(row, {}), phase.name, phase.name));
+    }
+    parts = std::move(joined);
     const int axis = part.axis_of(slides[i].dim.name);
-    from_parts[0].terms.push_back({by_phase.ndims(), phase_strides[i]});
-    interleaving[axis].terms = {{axis, strides[i]}, {by_phase.ndims()}};
-    by_phase = by_phase + Shape{{by_phase.unused_name("_phase"), strides[i]}};
+    interleaving[axis].terms = {{axis, strides[i]}, {known.ndims()}};
     rounded = rounded.resize_dimension(part[axis], part[axis].size * strides[i]);
   }
-  const Tensor phases =
-      prim::view(prim::concat(parts, one_phase.name, one_phase.name), by_phase, from_parts);
-  return prim::view(prim::unview(phases, rounded, interleaving), shape,
+  return prim::view(prim::unview(parts[0], rounded, interleaving), shape,
                     identity_map(shape.ndims()));
 }
 

@@ -1,6 +1,7 @@
 #include "einloom/ops/windows.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "einloom/base/fail.h"
 #include "einloom/prim/view.h"
@@ -84,23 +85,38 @@ Shape slid(Shape shape, const std::vector<Slide>& slides) {
 }
 
 Tensor windows_of(const Tensor& x, const std::vector<Slide>& slides, Scalar fill) {
+  return windows_of_each(x, {slides}, fill)[0];
+}
+
+std::vector<Tensor> windows_of_each(const Tensor& x,
+                                    const std::vector<std::vector<Slide>>& slidings, Scalar fill) {
   const InternalScope internal(x.graph());
-  Shape padded = x.shape();
-  Shape shape = slid(x.shape(), slides);
-  IndexMap placing = identity_map(padded.ndims());
-  IndexMap reading = placing;
-  for (const Slide& slide : slides) {
+  IndexMap placing = identity_map(x.shape().ndims());
+  Extents reach = x.shape().to_integer_list();
+  for (const Slide& slide : slidings | std::views::join) {
     const int axis = x.shape().axis_of(slide.dim);
-    const Index before = std::max<Index>(slide.before, 0);
-    const Index reach = (slide.count - 1) * slide.stride + slide.span() - slide.before;
-    padded = padded.resize_dimension(slide.dim, before + std::max(reach, slide.dim.size));
-    placing[axis].offset = before;
-    reading[axis] = {{{axis, slide.stride}, {shape.ndims(), slide.dilation}},
-                     before - slide.before};
-    shape = shape + Shape{slide.taps};
+    placing[axis].offset = std::max(placing[axis].offset, slide.before);
+    reach[axis] =
+        std::max(reach[axis], (slide.count - 1) * slide.stride + slide.span() - slide.before);
   }
-  return prim::view(padded == x.shape() ? x : prim::unview(x, padded, placing, fill), shape,
-                    reading);
+  std::vector<Dimension> dims = x.shape().dims();
+  for (int axis = 0; axis < std::ssize(dims); ++axis)
+    dims[axis].size = placing[axis].offset + reach[axis];
+  const Tensor padded = Shape(dims) == x.shape() ? x : prim::unview(x, dims, placing, fill);
+
+  std::vector<Tensor> windows;
+  for (const std::vector<Slide>& slides : slidings) {
+    Shape shape = slid(x.shape(), slides);
+    IndexMap reading = identity_map(shape.ndims());
+    for (const Slide& slide : slides) {
+      const int axis = x.shape().axis_of(slide.dim);
+      reading[axis] = {{{axis, slide.stride}, {shape.ndims(), slide.dilation}},
+                       placing[axis].offset - slide.before};
+      shape = shape + Shape{slide.taps};
+    }
+    windows.push_back(prim::view(padded, shape, reading));
+  }
+  return windows;
 }
 
 }  // namespace einloom

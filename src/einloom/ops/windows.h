@@ -45,5 +45,9 @@ Shape slid(Shape shape, const std::vector<Slide>& slides);
 
 /// A view with the dimensions `slid(x.shape(), slides)` and then the taps; `fill` lies outside x.
 Tensor windows_of(const Tensor& x, const std::vector<Slide>& slides, Scalar fill = 0);
+/// Several such views, of one padded copy.
+std::vector<Tensor> windows_of_each(const Tensor& x,
+                                    const std::vector<std::vector<Slide>>& slidings,
+                                    Scalar fill = 0);
 
 }  // namespace einloom

@@ -27,22 +27,23 @@ HWY_INLINE auto add_product(const std::byte* lhs, const std::byte* rhs, typename
   return Ops::multiply_add(Ops::factor(Ops::load(lhs)), Ops::load(rhs), sum);
 }
 
-template <class Ops, int kColumns>
-HWY_INLINE void multiply_lanes(std::span<const Step> steps, Addresses row, const Column* columns,
-                               bool accumulate) {
-  Addresses at[kColumns];
-  typename Ops::Sum sums[kColumns];
-  EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) {
-    at[c] = row + columns[c].offset;
-    sums[c] = Ops::start(nullptr);
+// kCount vectors of sums: those of several columns in one row, or of one column in several rows.
+template <class Ops, int kCount, bool kAlongRows = false>
+HWY_INLINE void multiply_lanes(std::span<const Step> steps, Addresses origin, const Offsets* rows,
+                               const Column* columns, bool accumulate) {
+  Addresses at[kCount];
+  typename Ops::Sum sums[kCount];
+  EINLOOM_UNROLL for (int i = 0; i < kCount; ++i) {
+    at[i] = origin + rows[kAlongRows ? i : 0] + columns[kAlongRows ? 0 : i].offset;
+    sums[i] = Ops::start(nullptr);
   }
   for (const Step step : steps) {
-    EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) {
-      sums[c] = add_product<Ops>(at[c].lhs + step.lhs, at[c].rhs + step.rhs, sums[c]);
+    EINLOOM_UNROLL for (int i = 0; i < kCount; ++i) {
+      sums[i] = add_product<Ops>(at[i].lhs + step.lhs, at[i].rhs + step.rhs, sums[i]);
     }
   }
-  EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) {
-    Ops::store(Ops::finish(sums[c]), at[c].out, columns[c].lanes, accumulate);
+  EINLOOM_UNROLL for (int i = 0; i < kCount; ++i) {
+    Ops::store(Ops::finish(sums[i]), at[i].out, columns[kAlongRows ? 0 : i].lanes, accumulate);
   }
 }
 
@@ -51,14 +52,22 @@ void lanewise_kernel(const Tables& tables, const Work& work) {
   const Addresses at = work.at;
   const bool accumulate = work.accumulate;
   const std::span steps = tables.steps;
+  const std::span rows = tables.rows;
   const std::span columns = tables.columns;
-  for (const Offsets& offset : tables.rows) {
-    const Addresses row = at + offset;
-    std::size_t c = 0;
-    for (; c + kSums <= columns.size(); c += kSums) {
-      multiply_lanes<Ops, kSums>(steps, row, &columns[c], accumulate);
+  const std::size_t whole = columns.size() / kSums * kSums;
+  for (std::size_t first = 0; first < rows.size(); first += kSums) {
+    const std::span some = rows.subspan(first, std::min<std::size_t>(kSums, rows.size() - first));
+    for (const Offsets& row : some) {
+      for (std::size_t c = 0; c < whole; c += kSums)
+        multiply_lanes<Ops, kSums>(steps, at, &row, &columns[c], accumulate);
     }
-    for (; c < columns.size(); ++c) multiply_lanes<Ops, 1>(steps, row, &columns[c], accumulate);
+    for (const Column& column : columns.subspan(whole)) {
+      if (some.size() == kSums) {
+        multiply_lanes<Ops, kSums, true>(steps, at, some.data(), &column, accumulate);
+        continue;
+      }
+      for (const Offsets& row : some) multiply_lanes<Ops, 1>(steps, at, &row, &column, accumulate);
+    }
   }
 }
 
@@ -123,7 +132,7 @@ void scalar_kernel(const Tables& tables, const Work& work) {
   const std::span steps = tables.steps;
   const Column only{};
   for (const Offsets& row : tables.rows) {
-    multiply_lanes<ScalarArithmetic<T>, 1>(steps, work.at + row, &only, work.accumulate);
+    multiply_lanes<ScalarArithmetic<T>, 1>(steps, work.at, &row, &only, work.accumulate);
   }
 }
 

@@ -16,7 +16,7 @@
 #include "einloom/backend/cpu/contract/kernels.h"
 
 #ifndef EINLOOM_UNROLL
-#define EINLOOM_UNROLL _Pragma("GCC unroll 8")
+#define EINLOOM_UNROLL _Pragma("GCC unroll 12")
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -115,6 +115,11 @@ void multiply_tile(TileWork& work, const Offsets* rows, const Column* columns) {
   }
 }
 
+template <class Ops, int... kWidth>
+constexpr auto tall_tiles_of(std::integer_sequence<int, kWidth...> /*widths*/) {
+  return std::array{multiply_tile<Ops, 2 * Ops::kTileRows, kWidth + 1>...};
+}
+
 template <class Ops, int... kShape>
 constexpr auto tiles_of(std::integer_sequence<int, kShape...> /*shapes*/) {
   constexpr int kWidth = Ops::kTileColumns;
@@ -126,26 +131,36 @@ HWY_INLINE Index next_tile(Index left, Index most) {
   return left >= 2 * most ? most : left > most ? (left + 1) / 2 : left;
 }
 
+HWY_INLINE bool fills_tall_tile(Index left, Index rows) {
+  return left == 2 * rows || left >= 2 * rows + rows / 2;
+}
+
 template <class Ops>
 void tile_kernel(const Tables& tables, const Work& box) {
   constexpr int kRows = Ops::kTileRows;
   constexpr int kColumns = Ops::kTileColumns;
   static constexpr auto kTiles = tiles_of<Ops>(std::make_integer_sequence<int, kRows * kColumns>());
+  // Where there are only half the columns, twice the rows fill the registers.
+  static constexpr auto kTall = tall_tiles_of<Ops>(std::make_integer_sequence<int, kColumns / 2>());
   const Offsets* const rows = tables.rows.data();
   const Column* const columns = tables.columns.data();
   const Index row_count = std::ssize(tables.rows);
   const Index column_count = std::ssize(tables.columns);
   const Addresses at = box.at;
-  const Index bursts = std::ssize(tables.batches) * divide_up(row_count, kRows) *
-                       divide_up(column_count, kColumns) *
-                       divide_up(std::ssize(tables.steps), kStepsPerBurst);
+  const bool is_narrow = column_count <= kColumns / 2;
+  const Index bursts =
+      std::ssize(tables.batches) * divide_up(row_count, is_narrow ? 2 * kRows : kRows) *
+      divide_up(column_count, kColumns) * divide_up(std::ssize(tables.steps), kStepsPerBurst);
   TileWork work{tables.steps, at, box.accumulate, tables.prefetch_out, {box.lookahead, bursts}};
   for (const Offsets& batch : tables.batches) {
     work.at = {at.lhs + batch[kLhs], at.rhs + batch[kRhs], at.out + batch[kOut]};
+    Index first_row = 0;
+    for (; is_narrow && fills_tall_tile(row_count - first_row, kRows); first_row += 2 * kRows)
+      kTall[column_count - 1](work, rows + first_row, columns);
     for (Index begin = 0, end = 0; begin < column_count; begin = end) {
       end = tables.columns_outermost ? begin + next_tile(column_count - begin, kColumns)
                                      : column_count;
-      for (Index r = 0, height = 0; r < row_count; r += height) {
+      for (Index r = first_row, height = 0; r < row_count; r += height) {
         height = next_tile(row_count - r, kRows);
         for (Index c = begin, width = 0; c < end; c += width) {
           width = next_tile(end - c, kColumns);

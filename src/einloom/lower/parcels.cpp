@@ -63,6 +63,7 @@ class Parcels final : public Shipment {
  public:
   Parcels(const MoveContext& context, const Schedule::Bucket& bucket)
       : context_(context), bucket_(bucket), gathers_(bucket.route.kind == Route::Kind::AllGather) {
+    packs_own_ = gathers_ || arrives_end_to_end();
     Manifest outgoing;
     for (int move = 0; move < std::ssize(bucket.moves); ++move) {
       list_incoming(move);
@@ -88,11 +89,16 @@ class Parcels final : public Shipment {
     const Flat received(builder, dtype, received_count);
     const Flat sent = gathers_ ? received : Flat(builder, dtype, outgoing.lay_out(transfer.ranks));
     for (const int rank : transfer.ranks) {
-      if (gathers_ == (rank == own_rank))
-        pack(sent, (gathers_ ? incoming_ : outgoing).offsets[rank]);
+      if (rank == own_rank) {
+        pack(received, incoming_.offsets[rank]);
+      } else if (!gathers_) {
+        pack(sent, outgoing.offsets[rank]);
+      }
       const Interval range = gathers_ ? incoming_.ranges[own_rank] : outgoing.ranges[rank];
       transfer.sends.push_back(sent.range(rank == own_rank ? Interval() : range));
-      transfer.receives.push_back(received.range(incoming_.ranges[rank]));
+      const bool is_received = gathers_ || rank != own_rank;
+      transfer.receives.push_back(
+          received.range(is_received ? incoming_.ranges[rank] : Interval()));
     }
     transfer.bound = (gathers_ ? received_count : most_elements()) * size_of(dtype);
     received_ = received;
@@ -115,8 +121,22 @@ class Parcels final : public Shipment {
     return context_.plan.holdings[bucket_.moves[move]->to].placement;
   }
 
-  // In an all-gather, a rank's own pieces lie among those that it receives.
-  bool arrives(int source) const { return gathers_ || !context_.shards.is_local(source); }
+  bool arrives(int source) const { return packs_own_ || !context_.shards.is_local(source); }
+
+  // Whether an all-to-all would leave this rank's box in one piece, if its own parcel lay among the
+  // others. Then only that one is copied.
+  bool arrives_end_to_end() const {
+    const Placement& need = need_of(0);
+    const auto& members = context_.shards.members_of(*need.grid);
+    if (bucket_.route.ranks == nullptr || bucket_.moves.size() > 1 || members.size() != 1 ||
+        !have_of(0).partial.empty()) {
+      return false;
+    }
+    const Box box = need.box(members[0].coordinates);
+    return std::ranges::all_of(parcels_for(0, members[0].position), [&](const Parcel& parcel) {
+      return start_within(box, parcel.box).has_value();
+    });
+  }
 
   std::vector<Parcel> parcels_for(int move, int position) const {
     std::vector<Parcel> parcels;
@@ -208,6 +228,7 @@ class Parcels final : public Shipment {
   MoveContext context_;
   const Schedule::Bucket& bucket_;
   bool gathers_;
+  bool packs_own_ = false;  // Whether a rank's own pieces lie among those that it receives.
   Manifest incoming_;
   std::optional<Flat> received_;
   std::optional<Flight> flight_;

@@ -108,7 +108,7 @@ std::vector<Source> emit_kernel_call(ProgramBuilder& builder, const LocalNode& l
     outputs.push_back(results.back().through(signature.results[i]));
   }
   const DType accumulator = signature.accumulator.value_or(accumulator_type(results[0].dtype));
-  builder.call({local.node.primitive, origin_of(local.factors), accumulator}, local.factors, inputs,
+  builder.call({local.primitive, origin_of(local.factors), accumulator}, local.factors, inputs,
                outputs);
   return results;
 }
@@ -125,7 +125,7 @@ std::vector<Source> emit_local(ProgramBuilder& builder, const LocalNode& local) 
     }
     return identities;
   }
-  const Primitive* primitive = local.node.primitive.get();
+  const Primitive* primitive = local.primitive.get();
   if (const auto* map = dynamic_cast<const prim::Map*>(primitive)) {
     return {emit_loop(builder, local, map->function, {})};
   }

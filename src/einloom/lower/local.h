@@ -12,6 +12,7 @@ struct LocalNode {
     Box box;
   };
   const Node& node;
+  std::shared_ptr<const Primitive> primitive;  ///< The plan's, in place of the node's.
   Box factors;
   std::vector<Fragment> operands;  ///< Each with the box that the factors reach.
   std::vector<Result> results;

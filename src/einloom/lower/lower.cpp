@@ -72,7 +72,7 @@ class Partitioner {
     builder_.node = compute.node;
     std::map<std::pair<Box, Extents>, int> first_with;
     for (const auto& [position, processor, coordinates] : members_of(grid)) {
-      LocalNode local{node, parts_of(compute.factors, grid, coordinates)};
+      LocalNode local{node, compute.primitive, parts_of(compute.factors, grid, coordinates)};
       Extents term;
       for (const int axis : compute.carried) term.push_back(coordinates[axis]);
       const auto [twin, is_first] = first_with.try_emplace({local.factors, term}, processor);

@@ -1,15 +1,18 @@
 #include "einloom/prim/fft.h"
 
-#include <bit>
+#include <cmath>
 
 #include "einloom/prim/input.h"
 #include "einloom/prim/map.h"
 
 namespace einloom::prim {
 
-// The real kinds' factors have a point for each pair of entries, which would count far too much.
-int Fft::flops_per_point() const {
-  return is_real() ? 0 : 5 * static_cast<int>(std::bit_width(static_cast<std::uint64_t>(length)));
+double Fft::flops(const Extents& extents) const {
+  double points = static_cast<double>(length);
+  for (int i = 0; i < std::ssize(extents); ++i) {
+    if (i != axis && i != result_factor(extents.size())) points *= static_cast<double>(extents[i]);
+  }
+  return (is_real() ? 2.5 : 5) * points * std::log2(static_cast<double>(length));
 }
 
 Gradient Fft::gradient(const Backward& backward, int /*operand*/) const {

@@ -20,7 +20,8 @@ class Fft final : public Primitive {
   Fft(Kind kind, int axis, Index length, double scale)
       : kind(kind), axis(axis), length(length), scale(scale) {}
   std::string_view name() const override { return "fft"; }
-  int flops_per_point() const override;
+  /// For factors of these extents, by the convention of 5 n log₂ n a line, or half that if real.
+  double flops(const Extents& extents) const;
 
   bool is_real() const { return kind == Kind::RealForward || kind == Kind::RealBackward; }
   bool is_forward() const { return kind == Kind::Forward || kind == Kind::RealForward; }

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "einloom/prim/attention.h"
+#include "einloom/prim/fft.h"
 #include "einloom/prim/input.h"
 #include "einloom/prim/map.h"
 #include "einloom/prim/reduce.h"
@@ -30,6 +31,7 @@ bool is_free(const Node& node) {
 // Attention is a few products, each over only some of its factors.
 double flops_of(const Primitive& primitive, const Extents& parts) {
   using namespace prim;
+  if (const auto* fft = dynamic_cast<const Fft*>(&primitive)) return fft->flops(parts);
   const auto* attention = dynamic_cast<const Attention*>(&primitive);
   if (attention == nullptr) {
     return static_cast<double>(element_count(parts)) * primitive.flops_per_point();
@@ -99,7 +101,7 @@ Cost CostModel::of(const Plan& plan, const Plan::Compute& compute) const {
   const Grid& grid = *plan.holdings[compute.results[0]].placement.grid;
   // The first processor has the longest part of every factor.
   const Extents parts = sizes_of(parts_of(compute.factors, grid, grid.coordinates(0)));
-  Cost cost{.flops = flops_of(*node.primitive, parts)};
+  Cost cost{.flops = flops_of(*compute.primitive, parts)};
   const auto touch = [&](const std::vector<int>& holdings, const std::vector<IndexMap>& maps) {
     for (std::size_t i = 0; i < holdings.size(); ++i) {
       double points = 1;

@@ -12,6 +12,7 @@
 #include "einloom/prim/loop.h"
 #include "einloom/prim/split.h"
 #include "einloom/prim/view.h"
+#include "einloom/shard/fourier_route.h"
 #include "einloom/shard/usage.h"
 
 namespace einloom {
@@ -252,14 +253,28 @@ class Planner {
       const Placement& home = home_of(node.operands[0]).placement;
       is_free = home.grid == &grid && home.partial.empty() && home.mesh_axes().empty();
     }
-    // A field stays split from one transform to the next, whatever its new dimensions are called.
-    const bool is_fft = dynamic_cast<const prim::Fft*>(primitive) != nullptr;
-    if (!is_free || local_.contains(node.results[0])) {
-      return split_factors(grid, node.signature.factors,
-                           is_fft ? &home_of(node.operands[0]).placement : nullptr);
-    }
+    if (!is_free || local_.contains(node.results[0]))
+      return split_factors(grid, node.signature.factors, nullptr);
     for (const Factor& factor : node.signature.factors) splits.push_back({factor.extent});
     return splits;
+  }
+
+  Plan::Compute start_compute(int index, const Grid& grid) {
+    const Node& node = graph_.nodes[index];
+    if (dynamic_cast<const prim::Fft*>(node.primitive.get()) == nullptr)
+      return {.node = index, .factors = choose_splits(node, grid), .primitive = node.primitive};
+    if (!routed_.contains(index)) {
+      // A field stays split from one transform to the next, whatever its dimensions are called.
+      const ValueId field = node.operands[0];
+      std::vector<Factor> axes;
+      for (const auto& [name, size] : shape_of(field)) axes.push_back({name, size});
+      for (FourierStep& step : route_transforms(
+               graph_, usage_, grid, index, split_factors(grid, axes, &home_of(field).placement))) {
+        routed_.emplace(step.node, std::move(step));
+      }
+    }
+    const FourierStep& step = routed_.at(index);
+    return {.node = index, .factors = step.factors, .primitive = step.transform};
   }
 
   // Partial values pass through a linear node if that leaves less to combine, and nothing moves.
@@ -287,7 +302,7 @@ class Planner {
     const Node& node = graph_.nodes[index];
     const Signature& signature = node.signature;
     const Grid& grid = grid_of(graph_, topology_, node.results[0]);
-    Plan::Compute compute{index, choose_splits(node, grid)};
+    Plan::Compute compute = start_compute(index, grid);
 
     std::vector<Placement> needs;
     needs.reserve(node.operands.size());
@@ -338,6 +353,7 @@ class Planner {
   const std::vector<int>* excerpt_;
   // A value's first holding has every element, and the others are made from it.
   std::unordered_map<ValueId, std::vector<int>> holdings_;
+  std::unordered_map<int, FourierStep> routed_;  // By node.
   std::set<ValueId> local_;
   Plan plan_;
 };

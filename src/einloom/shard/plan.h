@@ -44,6 +44,8 @@ struct Plan {
     MeshAxes carried;  ///< The partial axes that pass from the operands to the results.
     std::vector<int> operands;
     std::vector<int> results;
+    /// What runs: the node's own, unless a chain of Fourier transforms has been reordered.
+    std::shared_ptr<const Primitive> primitive;
   };
   /// An Exchange. Elements that no processor has become `fill`.
   struct Move {

@@ -3,6 +3,7 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "einloom/prim/fft.h"
 #include "einloom/prim/loop.h"
 #include "einloom/prim/map.h"
 
@@ -23,6 +24,8 @@ void count_uses(const GraphData& graph, const Topology& topology,
       use.is_only_stored &=
           is_update && graph.values[operand].shape == graph.values[node.results[0]].shape;
     }
+    if (dynamic_cast<const prim::Fft*>(node.primitive.get()) != nullptr)
+      usage.transforms[node.operands[0]] = index;
     const auto* loop = dynamic_cast<const prim::Loop*>(node.primitive.get());
     if (loop == nullptr) continue;
     const auto& [carried, sliced, captured, next, stacked] = loop->body;

@@ -17,7 +17,8 @@ struct Usage {
   std::vector<int> nodes;  ///< In order, without those of its loops' bodies.
   std::vector<ValueId> roots;
   std::unordered_map<ValueId, Use> values;
-  std::map<int, Usage> bodies;  ///< By the node of each loop.
+  std::unordered_map<ValueId, int> transforms;  ///< The node of a Fourier transform of each.
+  std::map<int, Usage> bodies;                  ///< By the node of each loop.
 
   Use of(ValueId value) const;
   /// Whether the node is computed where its variable is stored.

@@ -66,6 +66,18 @@ def operations():
             assert_bytes_as_predicted(runtime, program)
 
 
+def fourier_transforms():
+    from test_signals import PENCILS, SLABS, check_fft3d
+
+    count = el.rank_count()
+    meshes = [(f"rows:{count}", layout) for layout in (SLABS, "y:rows", "z:rows,kx:rows")]
+    if count == 4:
+        meshes = [("rows:2,cols:2", layout) for layout in (PENCILS, "z:rows,x:cols")]
+    for sizes in [(48, 50, 54), (7, 13, 101)]:
+        check_fft3d(sizes, "complex64", 1e-6, meshes)
+        check_fft3d(sizes, "complex128", 1e-14, meshes)
+
+
 def sums_in_every_type():
     mesh = new_mesh()
     ones = stored(mesh, np.ones((600, 5)), "i:600,j:5")

@@ -78,6 +78,12 @@ def test_ranks_never_change_a_result(ranks, tmp_path):
 
 
 @needs_mpi
+@pytest.mark.parametrize("ranks", [1, 2, 3, 4])
+def test_fourier_transforms_match_numpy(ranks, tmp_path):
+    succeed(ranks, tmp_path, "fourier_transforms")
+
+
+@needs_mpi
 def test_messages_beyond_the_limit_on_counts(tmp_path):
     names = "random_graphs sums_in_every_type"
     succeed(3, tmp_path, names, EINLOOM_MPI_MAX_BYTES="20", EINLOOM_TEST_MPI_GRAPHS="5")

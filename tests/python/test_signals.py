@@ -3,6 +3,7 @@
 import runpy
 import subprocess
 import sys
+from itertools import permutations, product
 from pathlib import Path
 
 import numpy as np
@@ -23,16 +24,15 @@ def mesh():
     return new_mesh()
 
 
-@pytest.mark.parametrize("sizes", [(48, 50, 54), (7, 13, 101)])
-@pytest.mark.parametrize(("dtype", "tolerance"), [("complex64", 1e-6), ("complex128", 1e-14)])
-def test_fft3d_matches_numpy(mesh, sizes, dtype, tolerance):
+def check_fft3d(sizes, dtype, tolerance, meshes):
+    mesh = new_mesh()
     field = np.random.default_rng(0).normal(size=(*sizes, 2)).view(complex)[..., 0].astype(dtype)
     x = stored(mesh, field, zip("xyz", sizes, strict=True))
     waves = el.fft3d(x, ["kx", "ky", "kz"])
     outputs = [waves, el.ifft3d(waves, x.shape), el.rfft(el.real(x), "x,y,z", "kx,ky,kz")]
     exact = field.astype(complex)
     expected = [np.fft.fftn(exact).transpose(1, 2, 0), exact, np.fft.rfftn(exact.real)]
-    for options in MESHES:
+    for options in meshes:
         for actual, wanted in zip(
             el.Runtime(mesh.graph, *options).run(outputs), expected, strict=True
         ):
@@ -40,19 +40,101 @@ def test_fft3d_matches_numpy(mesh, sizes, dtype, tolerance):
             assert np.linalg.norm(actual - wanted) < tolerance * np.linalg.norm(wanted)
 
 
+@pytest.mark.parametrize("sizes", [(48, 50, 54), (7, 13, 101)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("complex64", 1e-6), ("complex128", 1e-14)])
+def test_fft3d_matches_numpy(sizes, dtype, tolerance):
+    check_fft3d(sizes, dtype, tolerance, MESHES)
+
+
 @pytest.mark.parametrize(
-    ("mesh_shape", "layout", "count"),
-    [("rows:4", SLABS, 1), ("rows:4", "x:rows", 1), ("rows:2,cols:2", PENCILS, 2)],
+    ("sizes", "dtype"),
+    [((9, 130, 129), "complex64"), ((9, 271, 255), "complex128"), ((40, 128, 210), "complex64")],
 )
-def test_a_field_stays_split(mesh, mesh_shape, layout, count):
-    x = el.get_variable(mesh, "field", "x:8,y:8,z:8", "complex64")
+def test_large_transforms_in_every_order(mesh, sizes, dtype):
+    """Large enough to be done by planes, and the last two to be written past the caches."""
+    field = np.random.default_rng(0).normal(size=(*sizes, 2)).view(complex)[..., 0].astype(dtype)
+    x = stored(mesh, field, zip("xyz", sizes, strict=True))
+    waves, half = el.fft(x, "y,z"), el.rfft(el.real(x), "x,y,z")
+    pairs = [
+        (el.fft3d(2 * x, "a,b,c"), np.fft.fftn(2 * field).transpose(1, 2, 0)),
+        (el.ifft3d(x, "a,b,c"), np.fft.ifftn(field).transpose(2, 0, 1)),
+        (el.ifft(waves, "y,z") + el.fft(waves, "x"), field + np.fft.fftn(field)),
+        (el.abs(el.fft(1j * x, "z,y", norm="ortho")), abs(np.fft.fft2(field, norm="ortho"))),
+        (half, np.fft.rfftn(field.real)),
+        (el.irfft(half, "x,y,z", x.shape), field.real),
+    ]
+    tolerance = 10 * np.finfo(dtype).eps
+    for tensor, wanted in pairs:
+        assert np.linalg.norm(tensor.numpy() - wanted) < tolerance * np.linalg.norm(wanted)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("length", [1, 2, 64, 72, 128, 200, 256, 512, 1024, 20011])
+def test_lines_of_any_length_and_number(mesh, dtype, length):
+    for count in (1, 6, 8, 141 if length < 2000 else 9):
+        shape = (length, count, 2)
+        field = np.random.default_rng(0).normal(size=shape).view(complex)[..., 0].astype(dtype)
+        columns = stored(mesh, field, [("n", length), ("m", count)])
+        rows = stored(mesh, field.T.copy(), [("m", count), ("n", length)])
+        for x, (own, exact) in product(
+            [columns, rows], [(el.fft, np.fft.fft), (el.ifft, np.fft.ifft)]
+        ):
+            wanted = exact(field.astype(complex), axis=0)
+            error = np.linalg.norm(el.transpose(own(x, "n"), "n,m").numpy() - wanted)
+            assert error <= 8 * np.finfo(dtype).eps * np.linalg.norm(wanted)
+
+
+def collectives(program):
+    text = program.explain()
+    return text.count("all-to-all"), text.count("all-gather")
+
+
+SPLIT_FIELDS = [
+    *(("rows:4", f"{a}:rows", 1) for a in "xyz"),
+    *(("rows:4", f"{a}:rows,k{b}:rows", 1) for a, b in permutations("xyz", 2)),
+    *(("rows:2,cols:2", f"{a}:rows,{b}:cols", 2) for a, b in permutations("xyz", 2)),
+    *(
+        ("rows:2,cols:2", f"{a}:rows,{b}:cols,k{b}:rows,k{c}:cols", 2)
+        for a, b, c in permutations("xyz")
+    ),
+]
+
+
+@pytest.mark.parametrize(("mesh_shape", "layout", "count"), SPLIT_FIELDS)
+def test_each_split_axis_costs_one_all_to_all(mesh, mesh_shape, layout, count):
+    field = np.random.default_rng(0).normal(size=(8, 9, 12, 2)).view(complex)[..., 0]
+    x = stored(mesh, field, "x:8,y:9,z:12")
     waves = el.fft3d(x, "kx,ky,kz")
-    text = (
-        el.Runtime(mesh.graph, mesh_shape, layout)
-        .compile([], el.assign(x, el.ifft3d(waves, x.shape)))
-        .explain()
+    back = el.ifft3d(waves, x.shape)
+    runtime = el.Runtime(mesh.graph, mesh_shape, layout)
+    assert collectives(runtime.compile([], el.assign(x, back))) == (2 * count, 0)
+    if "k" in layout:
+        spectrum = el.get_variable(mesh, "spectrum", waves.shape, waves.dtype)
+        assert collectives(runtime.compile([], el.assign(spectrum, waves))) == (count, 0)
+    expected = [np.fft.fftn(field).transpose(1, 2, 0), field]
+    for actual, wanted in zip(runtime.run([waves, back]), expected, strict=True):
+        np.testing.assert_allclose(actual, wanted, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize(("axis", "count"), [("x", 2), ("y", 2), ("z", 4)])
+def test_a_real_field_moves_twice_if_its_halved_axis_is_split(mesh, axis, count):
+    x = el.get_variable(mesh, "field", "x:8,y:8,z:8")
+    back = el.irfft(el.rfft(x, "x,y,z", "kx,ky,kz"), "kx,ky,kz", x.shape)
+    runtime = el.Runtime(mesh.graph, "rows:4", f"{axis}:rows")
+    assert collectives(runtime.compile([], el.assign(x, back))) == (count, 0)
+
+
+def test_flops_are_five_n_log_n_a_line_or_half_that_if_real(mesh):
+    real, waves = (
+        el.placeholder(mesh, "x", "a:6,b:16"),
+        el.placeholder(mesh, "k", "a:6,b:9", "complex64"),
     )
-    assert (text.count("all-to-all"), text.count("all-gather")) == (2 * count, 0)
+    for y, flops in [
+        (el.rfft(real, "b"), 160),
+        (el.irfft(waves, "b"), 160),
+        (el.fft(waves, "b"), 45 * np.log2(9)),
+    ]:
+        assert el.auto.explain(mesh.graph, "r:2", "a:r", [y]).flops == pytest.approx(3 * flops)
 
 
 def test_wavenumbers(mesh):
@@ -83,6 +165,18 @@ def test_recurrent_layers(mesh, layer, gates, expect):
         runtime = el.Runtime(mesh.graph, *options)
         np.testing.assert_allclose(runtime.run([y])[0], expect(*runtime.run(inputs)), rtol=1e-11)
         assert el.check_gradients(runtime, [y], inputs) < 1e-6
+        assert el.check_gradients(runtime, el.gradients([y * y], inputs), inputs) < 1e-6
+
+
+@pytest.mark.parametrize(("layer", "gates"), [(el.layers.lstm, 4), (el.layers.gru, 3)])
+def test_a_recurrent_layer_s_gradient_repeats_no_product(mesh, layer, gates):
+    y, _ = layer(el.placeholder(mesh, "x", "b:4,t:10,d:64"), "t", "u:64", use_bias=False)
+    slopes = el.gradients([y], mesh.graph.trainable_variables)
+    # Two products forward, the gradients of their weights, and that of the state.
+    each = 2 * 2 * 10 * 64 * gates * 64
+    plan = el.auto.explain(mesh.graph, "r:2", "b:r", slopes)
+    assert 5 * each < plan.flops < 5.5 * each
+    assert plan.received_bytes == 2 * 4 * 64 * gates * 64
 
 
 def test_stacked_layers_may_live_on_their_own_meshes(mesh):

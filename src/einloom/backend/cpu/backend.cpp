@@ -1,8 +1,10 @@
 #include "einloom/backend/cpu/backend.h"
 
+#include <algorithm>
+
 #include "einloom/backend/cpu/attention.h"
 #include "einloom/backend/cpu/contraction.h"
-#include "einloom/backend/cpu/fft.h"
+#include "einloom/backend/cpu/fft/kernels.h"
 #include "einloom/backend/cpu/fused.h"
 #include "einloom/backend/cpu/row_blocks.h"
 #include "einloom/backend/cpu/rows/kernels.h"
@@ -44,7 +46,10 @@ class CpuBackend final : public HostBackend {
   }
 
   std::vector<JoinedKernel> joined_kernels(const Program& program) const override {
-    return join_by_row_blocks(program);
+    std::vector<JoinedKernel> joined = join_by_row_blocks(program);
+    std::ranges::move(join_ffts_by_planes(program), std::back_inserter(joined));
+    std::ranges::sort(joined, {}, [](const JoinedKernel& run) { return run.instructions.begin; });
+    return joined;
   }
 };
 

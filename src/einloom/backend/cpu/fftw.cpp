@@ -24,21 +24,21 @@ std::mutex& planner_mutex() {
 // FFTW names its functions by precision.
 template <class Real, auto plan_dft, auto plan_r2c, auto plan_c2r, auto dft, auto r2c, auto c2r,
           auto destroy>
-LineTransform plan_with(const prim::Fft& fft, Index lines, LineStrides in, LineStrides out) {
+LineTransform plan_with(const prim::Fft& fft, Index lines, LineStrides in, LineStrides out,
+                        Index parts) {
   using Complex = Real[2];
   using Kind = prim::Fft::Kind;
-  const fftw_iodim64 line{fft.length, in.entry, out.entry};
-  const fftw_iodim64 batch{lines, in.line, out.line};
+  const fftw_iodim64 line{fft.length / parts, in.entry, out.entry * parts};
+  const fftw_iodim64 batch[]{{parts, line.n * in.entry, out.entry}, {lines, in.line, out.line}};
   // Estimated plans are the same in every run, and so are their results. They touch no array.
   alignas(64) Complex from[4];
   alignas(64) Complex to[4];
   const Kind kind = fft.kind;
   const auto make = [&] {
     const std::scoped_lock lock(planner_mutex());
-    if (kind == Kind::RealForward) return plan_r2c(1, &line, 1, &batch, from[0], to, FFTW_ESTIMATE);
-    if (kind == Kind::RealBackward)
-      return plan_c2r(1, &line, 1, &batch, from, to[0], FFTW_ESTIMATE);
-    return plan_dft(1, &line, 1, &batch, from, to, fft.is_forward() ? FFTW_FORWARD : FFTW_BACKWARD,
+    if (kind == Kind::RealForward) return plan_r2c(1, &line, 2, batch, from[0], to, FFTW_ESTIMATE);
+    if (kind == Kind::RealBackward) return plan_c2r(1, &line, 2, batch, from, to[0], FFTW_ESTIMATE);
+    return plan_dft(1, &line, 2, batch, from, to, fft.is_forward() ? FFTW_FORWARD : FFTW_BACKWARD,
                     FFTW_ESTIMATE);
   };
   const std::shared_ptr<std::remove_pointer_t<decltype(make())>> plan(make(), [](auto* done) {
@@ -55,18 +55,38 @@ LineTransform plan_with(const prim::Fft& fft, Index lines, LineStrides in, LineS
   };
 }
 
-}  // namespace
-
-LineTransform plan_lines(const prim::Fft& fft, bool is_double, Index lines, LineStrides in,
-                         LineStrides out) {
+LineTransform plan_batch(const prim::Fft& fft, bool is_double, Index lines, LineStrides in,
+                         LineStrides out, Index parts) {
   if (is_double) {
     return plan_with<double, fftw_plan_guru64_dft, fftw_plan_guru64_dft_r2c,
                      fftw_plan_guru64_dft_c2r, fftw_execute_dft, fftw_execute_dft_r2c,
-                     fftw_execute_dft_c2r, fftw_destroy_plan>(fft, lines, in, out);
+                     fftw_execute_dft_c2r, fftw_destroy_plan>(fft, lines, in, out, parts);
   }
   return plan_with<float, fftwf_plan_guru64_dft, fftwf_plan_guru64_dft_r2c,
                    fftwf_plan_guru64_dft_c2r, fftwf_execute_dft, fftwf_execute_dft_r2c,
-                   fftwf_execute_dft_c2r, fftwf_destroy_plan>(fft, lines, in, out);
+                   fftwf_execute_dft_c2r, fftwf_destroy_plan>(fft, lines, in, out, parts);
+}
+
+// Given a vector's worth of lines of this length, FFTW picks its longest kernel. That outgrows the
+// instruction cache, and has been seen to run four times slower than two short ones.
+constexpr Index kOversizedKernel = 128;
+
+}  // namespace
+
+LineTransform plan_lines(const prim::Fft& fft, bool is_double, Index lines, LineStrides in,
+                         LineStrides out, Index parts) {
+  const Index width = is_double ? 16 : 8;
+  const bool are_aligned =
+      in.line * width % kLineAlignment == 0 && out.line * width % kLineAlignment == 0;
+  const Index step = are_aligned ? 1 : 2;
+  if (fft.is_real() || fft.length != kOversizedKernel * parts || lines % step != 0)
+    return plan_batch(fft, is_double, lines, in, out, parts);
+  return [=, few = plan_batch(fft, is_double, step, in, out, parts)](void* source, void* target) {
+    for (Index line = 0; line < lines; line += step) {
+      few(static_cast<std::byte*>(source) + line * in.line * width,
+          static_cast<std::byte*>(target) + line * out.line * width);
+    }
+  };
 }
 
 }  // namespace einloom::cpu
@@ -74,7 +94,7 @@ LineTransform plan_lines(const prim::Fft& fft, bool is_double, Index lines, Line
 #else
 
 einloom::cpu::LineTransform einloom::cpu::plan_lines(const prim::Fft&, bool, Index, LineStrides,
-                                                     LineStrides) {
+                                                     LineStrides, Index) {
   fail(
       "fft: Einloom was built without FFTW. Install libfftw3-dev (conda-forge: fftw), and "
       "rebuild.");

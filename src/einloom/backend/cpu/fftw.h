@@ -18,8 +18,9 @@ using LineTransform = std::function<void(void* in, void* out)>;
 
 inline constexpr Index kLineAlignment = 16;
 
-/// Throws ValueError if this build has no FFTW.
+/// With several `parts`, each line comes as that many, end to end, whose transforms are
+/// interleaved. Throws ValueError if this build has no FFTW.
 LineTransform plan_lines(const prim::Fft& fft, bool is_double, Index lines, LineStrides in,
-                         LineStrides out);
+                         LineStrides out, Index parts);
 
 }  // namespace einloom::cpu

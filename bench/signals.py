@@ -1,10 +1,14 @@
 """Times the 3D FFT, convolution, an LSTM and the N-body gradient against PyTorch, JAX and SciPy.
 
 Each engine has its arrays in its own form already, and returns new results, whose norms must agree.
+A machine's speed drifts, so the engines stay alive in processes of their own and take short turns.
 """
 
 import argparse
+import json
 import runpy
+import statistics
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -13,14 +17,20 @@ import harness
 import numpy as np
 
 PEERS = ["torch", "jax", "scipy"]
+TURN_SECONDS = 0.05
+# Idle threads spin for up to this long, which would slow the next engine.
+SPIN_SECONDS = 0.02
 # A name, then its kind and sizes, then the ratio that is the target.
 CASES = {
     "fft 128^3": (["fft", 128], 1.5),
     "fft 256^3": (["fft", 256], 1.5),
-    "conv 8x56x56x64 to 64": (["conv", [8, 56, 56, 64], 64, 1], 0.9),
+    "conv 8x56x56x64 to 64": (["conv", [8, 56, 56, 64], 64], 0.9),
     "conv 8x56x56x64 to 128, stride 2": (["conv", [8, 56, 56, 64], 128, 2], 0.9),
-    "conv 8x14x14x256 to 256": (["conv", [8, 14, 14, 256], 256, 1], 0.9),
-    "conv 1x32x32x32x32 to 32": (["conv", [1, 32, 32, 32, 32], 32, 1], 0.9),
+    "conv 8x14x14x256 to 256": (["conv", [8, 14, 14, 256], 256], 0.9),
+    "conv 8x28x28x512 to 128, size 1": (["conv", [8, 28, 28, 512], 128, 1, 1], 0.9),
+    "conv 8x224x224x3 to 64, size 7, stride 2": (["conv", [8, 224, 224, 3], 64, 2, 7], 0.9),
+    "conv 8x56x56x128, depthwise": (["conv", [8, 56, 56, 128], 128, 1, 3, 128], 0.9),
+    "conv 1x32x32x32x32 to 32": (["conv", [1, 32, 32, 32, 32], 32], 0.9),
     "lstm 64x50x256, 2 layers": (["lstm", 64, 50, 256], 1.2),
     "nbody 64^3": (["nbody", 64], 2),
 }
@@ -62,16 +72,16 @@ def fft(engine, n):
     return lambda: [scipy.fft.fftn(field, workers=-1)]
 
 
-def conv(engine, shape, outputs, stride):
-    """The forward pass and both gradients of a filter of size 3."""
+def conv(engine, shape, outputs, stride=1, size=3, groups=1):
+    """The forward pass and both gradients."""
     rank = len(shape) - 2
     result = (shape[0], *(-(-n // stride) for n in shape[1:-1]), outputs)
-    x, w, g = normal(shape, (*[3] * rank, shape[-1], outputs), result)
-    padding = [(1, 1)] * rank
+    x, w, g = normal(shape, (*[size] * rank, shape[-1] // groups, outputs), result)
+    padding = [(size // 2, size // 2)] * rank
     if engine == "einloom":
 
         def build(el, x, w, g):
-            y = el.conv(x, w, stride, padding)
+            y = el.conv(x, w, stride, padding, groups=groups)
             return [y, *el.gradients([y], [x, w], [g])]
 
         space, taps = " ".join("xyz"[:rank]), " ".join("rst"[:rank])
@@ -85,7 +95,9 @@ def conv(engine, shape, outputs, stride):
         inputs = [x.requires_grad_(), w.requires_grad_()]
 
         def call():
-            y = getattr(torch.nn.functional, f"conv{rank}d")(x, w, None, stride, 1)
+            y = getattr(torch.nn.functional, f"conv{rank}d")(
+                x, w, None, stride, size // 2, 1, groups
+            )
             return [y.detach(), *torch.autograd.grad(y, inputs, g)]
 
         return call
@@ -98,7 +110,7 @@ def conv(engine, shape, outputs, stride):
         def both(x, w, g):
             def forward(x, w):
                 return jax.lax.conv_general_dilated(
-                    x, w, [stride] * rank, padding, None, None, names
+                    x, w, [stride] * rank, padding, None, None, names, groups
                 )
 
             y, backward = jax.vjp(forward, x, w)
@@ -214,42 +226,72 @@ def nbody(engine, n):
     return None
 
 
-def measure(engine, case):
-    start = time.perf_counter()
-    call = globals()[case[0]](engine, *case[1:])
-    if call is None:
-        return None
-    results = call()
-    first = time.perf_counter() - start
-    norms = [float(np.sqrt(np.sum(np.abs(np.asarray(r)) ** 2, dtype=float))) for r in results]
-    call()
-    return {"seconds": harness.median_seconds(call, 0.3, 3), "first": first, "norms": norms}
+def work(engine):
+    """Answers a case with its first call, and an empty line with the time of a turn."""
+    for line in sys.stdin:
+        if line.strip():
+            kind, *sizes = json.loads(line)
+            start = time.perf_counter()
+            call = globals()[kind](engine, *sizes)
+            results = call() if call else []
+            answer = {"first": time.perf_counter() - start}
+            answer["norms"] = [
+                float(np.sum(np.abs(r) ** 2, dtype=float)) ** 0.5 for r in map(np.asarray, results)
+            ]
+            del results
+        else:
+            call()
+            answer = harness.median_seconds(call, TURN_SECONDS, 1)
+            time.sleep(SPIN_SECONDS)
+        print(json.dumps(answer), flush=True)
+
+
+def ask(worker, question=""):
+    print(question, file=worker.stdin, flush=True)
+    return json.loads(worker.stdout.readline() or sys.exit(f"{worker.args[-1]} failed"))
+
+
+def compare(workers, case, turns):
+    """The line to print, and the ratio to the fastest peer: its median over the turns."""
+    firsts = {engine: ask(worker, json.dumps(case)) for engine, worker in workers.items()}
+    times = {engine: [] for engine, first in firsts.items() if first["norms"]}
+    for _ in range(turns):
+        for engine, seconds in times.items():
+            seconds.append(ask(workers[engine]))
+    own = times.pop("einloom")
+    line = f"{statistics.median(own) * 1e3:8.1f} ms (first call {firsts['einloom']['first']:.2f} s)"
+    for peer, seconds in times.items():
+        np.testing.assert_allclose(firsts["einloom"]["norms"], firsts[peer]["norms"], rtol=2e-3)
+        line += f"  {peer} {statistics.median(seconds) * 1e3:.1f}"
+    ratios = [np.median(np.divide(seconds, own)) for seconds in times.values()]
+    return line, min(ratios, default=np.nan)
 
 
 def main():
-    harness.serve(measure)
+    if sys.argv[1:2] == [harness.WORKER_FLAG]:
+        return work(sys.argv[2])
     parser = argparse.ArgumentParser(description=__doc__)
     harness.add_arguments(parser, PEERS)
     parser.add_argument("--only", default="", help="the cases whose names contain this")
+    parser.add_argument("--case", action="append", help='another, such as ["fft", 200]')
+    parser.add_argument("--turns", type=int, default=5)
     options = parser.parse_args()
     cases = {name: case for name, case in CASES.items() if options.only in name}
-    work = [case for case, _ in cases.values()]
-    results = {
-        e: harness.run_engine(e, work, options.peers_python) for e in ["einloom", *options.peers]
+    if options.case:
+        cases = {text: (json.loads(text), 0) for text in options.case}
+    pythons = {"einloom": sys.executable} | dict.fromkeys(options.peers, options.peers_python)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    workers = {
+        engine: subprocess.Popen([python, __file__, harness.WORKER_FLAG, engine], **pipes)
+        for engine, python in pythons.items()
     }
     missed = []
-    for i, (name, (_, target)) in enumerate(cases.items()):
-        own = results["einloom"][i]
-        line = f"{name:34}{own['seconds'] * 1e3:8.1f} ms (first call {own['first']:.2f} s)"
-        peers = {peer: results[peer][i] for peer in options.peers if results[peer][i]}
-        for peer, result in peers.items():
-            np.testing.assert_allclose(own["norms"], result["norms"], rtol=2e-3)
-            line += f"  {peer} {result['seconds'] * 1e3:.1f}"
-        ratio = (
-            min((result["seconds"] for result in peers.values()), default=np.nan) / own["seconds"]
-        )
-        print(f"{line}  {ratio:.2f}x")
+    for name, (case, target) in cases.items():
+        line, ratio = compare(workers, case, options.turns)
+        print(f"{name:42}{line}  {ratio:.2f}x", flush=True)
         missed += [name] if ratio < target else []
+    for worker in workers.values():
+        worker.communicate()
     if missed:
         sys.exit(f"Under their targets: {'; '.join(missed)}")
 

@@ -76,6 +76,8 @@ def fourier_transforms():
     for sizes in [(48, 50, 54), (7, 13, 101)]:
         check_fft3d(sizes, "complex64", 1e-6, meshes)
         check_fft3d(sizes, "complex128", 1e-14, meshes)
+    if count == 2:  # Large enough for the planes to be written straight into the messages.
+        check_fft3d((66, 129, 128), "complex128", 1e-14, meshes[:1])
 
 
 def sums_in_every_type():

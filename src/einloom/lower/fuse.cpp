@@ -122,6 +122,9 @@ class Fuser {
       return;
     }
     for (const Access& input : instruction.inputs) close_writers(input.buffer);
+    // What a rank keeps of a tensor is copied along with what it sends.
+    if (std::holds_alternative<TransferCall>(instruction.operation))
+      close_writers(instruction.outputs[0].buffer);
     closed_.push_back(std::move(instruction));
   }
 

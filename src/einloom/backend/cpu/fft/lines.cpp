@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "einloom/backend/cpu/fft/kernels.h"
+#include "einloom/backend/cpu/rows/nest.h"
 #include "einloom/base/memory.h"
 
 namespace einloom::cpu::fft {
@@ -83,20 +85,6 @@ bool is_aligned(const std::byte* data) {
 }
 
 }  // namespace
-
-Index odd_pitch(Index count, DType dtype) {
-  return (divide_up(count * size_of(dtype), kAlignment) | 1) * kAlignment / size_of(dtype);
-}
-
-std::pair<Index, Index> locate(const std::vector<LineLoop>& loops, Index point) {
-  std::pair<Index, Index> offsets;
-  for (const auto& [extent, in, out] : loops) {
-    offsets.first += point % extent * in;
-    offsets.second += point % extent * out;
-    point /= extent;
-  }
-  return offsets;
-}
 
 LinePlan::LinePlan(const Pass& pass)
     : scale_(pass.scale),
@@ -217,3 +205,19 @@ void LinePlan::scatter(std::byte* from, std::byte* to, Index lines) const {
 }
 
 }  // namespace einloom::cpu::fft
+
+namespace einloom::cpu {
+
+HostKernel fft_kernel(const BoundCall& bound) {
+  const fft::Pass pass =
+      fft::pass_of(*bound.as<prim::Fft>(), bound.extents, bound.inputs[0], bound.outputs[0]);
+  return [plan = fft::LinePlan(pass)](Pointers inputs, Pointers outputs) {
+    rows::parallel_ranges(plan.block_count(), plan.block_bytes(), [&](Index begin, Index end) {
+      const Block scratch = allocate(plan.scratch_bytes(), "an FFT's scratch memory");
+      plan.run(static_cast<std::byte*>(inputs[0]), static_cast<std::byte*>(outputs[0]),
+               {begin, end}, scratch.get());
+    });
+  };
+}
+
+}  // namespace einloom::cpu

@@ -172,7 +172,7 @@ def test_two_hosts_send_the_predicted_bytes_over_tcp(two_hosts, tmp_path):
     shell = tmp_path / "remote_shell"
     shell.write_text(f'#!/bin/sh\nshift\nexec {" ".join(two_hosts[1])} sh -c "$*"\n')
     shell.chmod(0o755)
-    options = ["--host", "10.0.0.1,10.0.0.2", "--mca", "plm_rsh_agent", shell]
+    options = ["--host", "10.0.0.1,10.0.0.2", "--map-by", "node", "--mca", "plm_rsh_agent", shell]
     output = succeed(
         2, tmp_path, "report_bytes", prefix=two_hosts[0], options=options, OMPI_MCA_btl="self,tcp"
     )

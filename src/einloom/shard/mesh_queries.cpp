@@ -34,7 +34,7 @@ Index processor_coordinates_to_pnum(const Shape& mesh_shape, const Extents& coor
   const auto is_within = [](Index coordinate, const Dimension& dim) {
     return coordinate >= 0 && coordinate < dim.size;
   };
-  if (!std::ranges::equal(coord, mesh_shape, is_within)) {
+  if (!std::ranges::equal(coord, mesh_shape.dims(), is_within)) {
     fail("mesh {} has no processor at {}", to_string(mesh_shape), to_string(coord));
   }
   return Grid({mesh_shape}).position(coord);

@@ -47,7 +47,13 @@ class CpuBackend final : public HostBackend {
 
   std::vector<JoinedKernel> joined_kernels(const Program& program) const override {
     std::vector<JoinedKernel> joined = join_by_row_blocks(program);
-    std::ranges::move(join_ffts_by_planes(program), std::back_inserter(joined));
+    for (JoinedKernel& planes : join_ffts_by_planes(program)) {
+      // Both may want the copies that follow a transform.
+      std::erase_if(joined, [&](const JoinedKernel& run) {
+        return !intersect(run.instructions, planes.instructions).empty();
+      });
+      joined.push_back(std::move(planes));
+    }
     std::ranges::sort(joined, {}, [](const JoinedKernel& run) { return run.instructions.begin; });
     return joined;
   }

@@ -253,3 +253,26 @@ def test_one_hot_of_long_rows(dtype):
     expected = (2 * (labels[..., None] == np.arange(300))).astype(dtype)
     for (actual,) in each_layout([y]):
         np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float16", ml_dtypes.bfloat16])
+def test_long_dot_products_and_scatters_of_half_types(dtype):
+    array = small_integers((37, 1531), dtype)
+    wide = array.astype("float32")
+    labels = np.arange(37) % 6 - 1
+    x = stored(new_mesh(), array, "a:37,v:1531")
+    sums = el.scatter_add(x, stored(x.mesh, labels, "a:37"), "b:4")
+    outputs = [el.matmul(x, el.reduce_first(x, "a")), el.einsum([x, x], "a"), sums]
+    outputs += el.gradients([sums], [x], [sums])
+    hot = (labels[:, None] == np.arange(4)).astype("float32")
+    expected = [wide @ wide[0], (wide * wide).sum(1), hot.T @ wide, hot @ hot.T @ wide]
+    for results in each_layout(outputs):
+        for actual, wanted in zip(results, expected, strict=True):
+            np.testing.assert_array_equal(actual, wanted.astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_one_hot_ignores_indices_that_would_wrap_into_range(dtype):
+    labels = np.array([1, 2**32 + 1, -(2**32) + 1]).astype(dtype)
+    y = el.one_hot(stored(new_mesh(), labels, "a:3"), "v:2")
+    assert y.numpy().tolist() == [[0, 1], [0, 0], [0, 0]]

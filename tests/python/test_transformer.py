@@ -237,6 +237,28 @@ def test_batch_norm_outside_training_uses_the_moving_averages():
         np.testing.assert_allclose(y, (x - x.mean(0)) / x.std(0), atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["layer_norm", "batch_norm"])
+def test_gradients_of_norms_match_those_of_their_formulas(name):
+    mesh = new_mesh()
+    x, g = (el.import_array(mesh, RANDOM.normal(1, 2, (5, 3, 4)), "a:5,b:3,c:4") for _ in "xg")
+    if name == "layer_norm":
+        y, dims = el.layers.layer_norm(x, "b", 0.1), "b"
+    else:
+        y, dims = el.layers.batch_norm(x, True, 0.5, 0.1)[0], "a,b"
+    scale, bias = weights = mesh.graph.trainable_variables
+    centred = x - el.reduce_mean(x, reduced_dim=dims)
+    plain = centred * el.rsqrt(el.reduce_mean(centred**2, reduced_dim=dims) + 0.1) * scale + bias
+    runtime = el.Runtime(mesh.graph)
+    runtime.run([], [el.assign(w, 2 + el.range(mesh, w.shape[0], "float64")) for w in weights])
+
+    def two_orders(y):
+        first = el.gradients([el.sin(y)], [x, *weights], [g])
+        return runtime.run(first + el.gradients([first[0] * first[1]], [x, *weights]))
+
+    for actual, wanted in zip(two_orders(y), two_orders(plain), strict=True):
+        np.testing.assert_allclose(actual, wanted, rtol=1e-9, atol=1e-11)
+
+
 def test_embedding():
     mesh = new_mesh()
     y = el.layers.embedding(el.import_array(mesh, [2, -1, 0], "n:3"), "vocab:4", "d:5", BF16)

@@ -31,13 +31,24 @@ Source emit_loop(ProgramBuilder& builder, const LocalNode& local, ScalarFunction
   return result;
 }
 
+bool is_translation(IndexMap map) {
+  for (IndexExpr& expr : map) expr.offset = 0;
+  return map == identity_map(static_cast<int>(map.size()));
+}
+
 Source emit_unview(ProgramBuilder& builder, const LocalNode& local, Scalar fill) {
   const auto& [dtype, box] = local.results[0];
   const IndexMap& map = local.node.signature.results[0];
   const Extents extents = sizes_of(local.factors);
+  const Source source = local.operands[0].source;
+  // A part that has no padding in it is a view.
+  if (map.size() == extents.size() && image(map, local.factors) == box && is_translation(map)) {
+    IndexMap inverse = map;
+    for (IndexExpr& expr : inverse) expr.offset = -expr.offset;
+    return source.through(inverse);
+  }
   Source result = builder.allocate(dtype, box);
   const Source destination = result.through(map);
-  const Source source = local.operands[0].source;
 
   // One loop can't write an element twice, so colliding factors are stepped through from outside.
   Extents outer(extents.size(), 1);

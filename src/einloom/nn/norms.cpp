@@ -47,9 +47,19 @@ Tensor normalize(const Tensor& x, const Tensor& inverse_rms, const Tensor& scale
     const auto unit = [&] {
       return (centres ? widen(input) - backward.operands[4] : widen(input)) * inverse;
     };
-    const auto row_mean = [&](const Tensor& terms) {
-      return reduce_mean(terms, {.reduced_dim = gain.shape()});
+    const Shape averaged = input.shape() - inverse.shape();
+    const auto row_sum = [&](const Tensor& terms) {
+      return reduce_sum(terms, {.reduced_dim = averaged});
     };
+    const auto row_mean = [&](const Tensor& terms) { return row_sum(terms) / averaged.size(); };
+    if (centres && gain.shape() == inverse.shape()) {
+      // A batch norm: the sums that x needs are the gradients of the scale and the bias.
+      const Tensor wide = slope();
+      const Tensor along = row_sum(wide * unit());
+      const Tensor level = row_sum(wide);
+      const Tensor rest = slope() - level / averaged.size() - unit() * (along / averaged.size());
+      return std::vector<Gradient>{{}, rest * (inverse * gain), {}, along, {}, level};
+    }
     const Tensor scaled = slope() * gain;
     const Tensor along = row_mean(scaled * unit());
     const Tensor level = centres ? slope() * gain - row_mean(scaled) : slope() * gain;
@@ -109,17 +119,15 @@ BatchNormResult batch_norm(const Tensor& x, bool is_training, double momentum,
   const Tensor moving_mean = filled(wide, "bn_moving_mean", channels, 0, false);
   const Tensor moving_variance = filled(wide, "bn_moving_variance", channels, 1, false);
 
-  const Tensor mean = is_training ? reduce_mean(wide, {.reduced_dim = averaged}) : moving_mean;
-  const Tensor centered = wide - mean;
-  const Tensor variance = is_training ? mean_square(centered, averaged) : moving_variance;
-  BatchNormResult result{
-      narrow_like(centered * (rsqrt(variance + options.epsilon) * scale) + bias, x)};
-  if (is_training) {
-    result.updates = {
-        assign(moving_mean, momentum * moving_mean + (1 - momentum) * mean),
-        assign(moving_variance, momentum * moving_variance + (1 - momentum) * variance)};
+  if (!is_training) {
+    const Tensor factor = rsqrt(moving_variance + options.epsilon) * scale;
+    return {narrow_like((wide - moving_mean) * factor + bias, x)};
   }
-  return result;
+  const Tensor mean = reduce_mean(wide, {.reduced_dim = averaged});
+  const Tensor variance = mean_square(widen(x) - mean, averaged);
+  return {normalize(x, rsqrt(variance + options.epsilon), scale, Centring{mean, bias}),
+          {assign(moving_mean, momentum * moving_mean + (1 - momentum) * mean),
+           assign(moving_variance, momentum * moving_variance + (1 - momentum) * variance)}};
 }
 
 }  // namespace einloom::layers

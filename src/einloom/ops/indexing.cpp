@@ -2,6 +2,7 @@
 
 #include "einloom/base/fail.h"
 #include "einloom/ops/creation.h"
+#include "einloom/ops/elementwise.h"
 #include "einloom/ops/reshape.h"
 #include "einloom/prim/gather.h"
 #include "einloom/prim/input.h"
@@ -29,10 +30,12 @@ Tensor one_hot(const Tensor& indices, const Dimension& output_dim, const OneHotO
     return prim::scatter(prim::scalar(mesh, options.on_value, options.dtype), indices, output_dim,
                          shape);
   }
-  const bool fits_int32 = size_of(indices.dtype()) <= 4 && output_dim.size < (Index{1} << 31);
-  const DType index_type = fits_int32 ? DType::Int32 : DType::Int64;
+  const DType index_type = output_dim.size < (Index{1} << 31) ? DType::Int32 : DType::Int64;
+  const Tensor labels = size_of(indices.dtype()) <= size_of(index_type)
+                            ? indices
+                            : minimum(maximum(cast(indices, DType::Int64), -1), output_dim.size);
   const Tensor is_hot =
-      equal(prim::broadcast(cast(indices, index_type), shape), range(mesh, output_dim, index_type));
+      equal(prim::broadcast(cast(labels, index_type), shape), range(mesh, output_dim, index_type));
   return where(is_hot, prim::scalar(mesh, options.on_value, options.dtype),
                prim::scalar(mesh, options.off_value, options.dtype));
 }

@@ -1,6 +1,7 @@
 #include "einloom/prim/gather.h"
 
 #include "einloom/base/fail.h"
+#include "einloom/prim/alias.h"
 #include "einloom/prim/map.h"
 
 namespace einloom::prim {
@@ -25,6 +26,12 @@ Dimension hot_dimension(const Backward& backward) {
   return {factor.name, factor.extent};
 }
 
+Tensor slope_of_updates(const Tensor& g, const Tensor& indices, const Dimension& dim,
+                        const Shape& preferred) {
+  const Shape shape = merge("gather", indices.shape(), g.shape() - Shape{dim});
+  return gather(g, indices, dim, merge("gather", preferred - (preferred - shape), shape));
+}
+
 }  // namespace
 
 Gradient Gather::gradient(const Backward& backward, int /*operand*/) const {
@@ -33,12 +40,8 @@ Gradient Gather::gradient(const Backward& backward, int /*operand*/) const {
 }
 
 Gradient Scatter::gradient(const Backward& backward, int /*operand*/) const {
-  const Tensor& g = backward.upstream();
-  const Tensor& indices = backward.operands[1];
-  const Dimension dim = hot_dimension(backward);
-  const Shape shape = merge("gather", indices.shape(), g.shape() - Shape{dim});
-  const Shape& preferred = backward.operands[0].shape();
-  return gather(g, indices, dim, merge("gather", preferred - (preferred - shape), shape));
+  return slope_of_updates(backward.upstream(), backward.operands[1], hot_dimension(backward),
+                          backward.operands[0].shape());
 }
 
 Tensor gather(const Tensor& table, const Tensor& indices, const Dimension& dim,
@@ -54,7 +57,14 @@ Tensor scatter(const Tensor& updates, const Tensor& indices, const Dimension& di
   const DType dtype = updates.dtype();
   const bool is_narrow_integer = !is_float(dtype) && size_of(dtype) < 4;
   const Tensor wide = cast(updates, is_narrow_integer ? DType::Int32 : accumulator_type(dtype));
-  return cast(add_indexed(std::make_shared<Scatter>(), wide, indices, space, shape), dtype);
+  Tensor sums = cast(add_indexed(std::make_shared<Scatter>(), wide, indices, space, shape), dtype);
+  if (!is_half(dtype)) return sums;
+  // The gradient adds nothing up, so it needs no wider copies.
+  const auto rule = [dim](const Backward& backward) -> std::vector<Gradient> {
+    const Shape& preferred = backward.operands[1].shape();
+    return {{}, slope_of_updates(backward.upstream(), backward.operands[2], dim, preferred), {}};
+  };
+  return alias({sums}, {updates, indices}, rule)[0];
 }
 
 }  // namespace einloom::prim

@@ -6,6 +6,7 @@
 #include "einloom/backend/cpu/contraction.h"
 #include "einloom/backend/cpu/fft/kernels.h"
 #include "einloom/backend/cpu/fused.h"
+#include "einloom/backend/cpu/half_dots.h"
 #include "einloom/backend/cpu/row_blocks.h"
 #include "einloom/backend/cpu/rows/kernels.h"
 #include "einloom/base/fail.h"
@@ -21,6 +22,7 @@ namespace einloom::cpu {
 namespace {
 
 HostKernel contract_kernel(const BoundCall& bound) {
+  if (HostKernel dots = half_dots_kernel(bound)) return dots;
   return [plan = ContractionPlan(contraction_of(bound))](Pointers inputs, Pointers outputs) {
     plan.run(inputs[0], inputs[1], outputs[0]);
   };

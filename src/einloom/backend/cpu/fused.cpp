@@ -73,10 +73,7 @@ class DividedProgram {
     const Index tiles = program_.tiling.tiles_per_group;
     TileRunner runner(program_, inputs, outputs, first * tiles);
     if (program_.reductions.empty()) return runner.map(end - first);
-    for (Index group = first; group < end; ++group) {
-      runner.reduce(tiles);
-      runner.store_totals();
-    }
+    runner.reduce_groups(end - first);
   }
 
   [[gnu::noinline]] void run_pieces(Pointers inputs, Pointers outputs) const {

@@ -28,6 +28,9 @@ enum class ChainOperation : std::uint8_t {
   Square,
   Negative,
   Abs,
+  Floor,
+  Ceil,
+  Round,
   Sqrt,
   // Conversions, in chains of float32. A half type has its three in this order.
   LoadFloat16,

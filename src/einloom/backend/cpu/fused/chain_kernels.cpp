@@ -27,6 +27,9 @@ HWY_INLINE V compute(V x, V y) {
   else if constexpr (Operation == Square) return x * x;
   else if constexpr (Operation == Negative) return hn::Neg(x);
   else if constexpr (Operation == Abs) return hn::Abs(x);
+  else if constexpr (Operation == Floor) return hn::Floor(x);
+  else if constexpr (Operation == Ceil) return hn::Ceil(x);
+  else if constexpr (Operation == Round) return hn::Round(x);
   else return hn::Sqrt(x);
 }
 // clang-format on
@@ -157,6 +160,9 @@ Index run_blocks(std::span<const ChainLink> links, const std::uintptr_t* slots, 
         EINLOOM_LINK(Square, false)
         EINLOOM_LINK(Negative, false)
         EINLOOM_LINK(Abs, false)
+        EINLOOM_LINK(Floor, false)
+        EINLOOM_LINK(Ceil, false)
+        EINLOOM_LINK(Round, false)
         EINLOOM_LINK(Sqrt, false)
         EINLOOM_CONVERSION(LoadFloat16)
         EINLOOM_CONVERSION(StoreFloat16)

@@ -20,6 +20,9 @@ std::optional<ChainOperation> operation_of(ScalarFunction function, bool swapped
     case ScalarFunction::Divide: return swapped ? DivideInto : Divide;
     case ScalarFunction::Negative: return Negative;
     case ScalarFunction::Abs: return Abs;
+    case ScalarFunction::Floor: return Floor;
+    case ScalarFunction::Ceil: return Ceil;
+    case ScalarFunction::Round: return Round;
     case ScalarFunction::Sqrt: return Sqrt;
     // Swapping these would change the sign of a zero.
     case ScalarFunction::Maximum: return swapped ? std::nullopt : std::optional(Maximum);

@@ -109,7 +109,7 @@ void uniform(void* out, const void* keys, const void* counters, const void*, Ind
   }
 }
 
-/// Converts whole vectors, for the casts of float32 that compilers vectorise poorly. Returns how
+/// Converts whole vectors, for the casts of floats that compilers vectorise poorly. Returns how
 /// many elements that was.
 template <class To, class From>
 HWY_INLINE Index cast_vectors(void* out, const void* in, Index count) {
@@ -120,6 +120,15 @@ HWY_INLINE Index cast_vectors(void* out, const void* in, Index count) {
                               kLanes<float> > 1 &&
                               (sizeof(To) < 4 || std::is_same_v<To, std::int32_t>);
   Index done = 0;
+  if constexpr (std::is_same_v<From, double> && std::is_same_v<To, std::int32_t>) {
+    const Tag<From> wide;
+    const hn::Rebind<To, decltype(wide)> narrow;
+    for (; done + kLanes<From> <= count; done += kLanes<From>) {
+      const auto x = hn::LoadU(wide, static_cast<const From*>(in) + done);
+      hn::StoreU(hn::DemoteTo(narrow, hn::IfThenZeroElse(hn::IsNaN(x), x)), narrow,
+                 static_cast<To*>(out) + done);
+    }
+  }
   if constexpr (kWidens || kNarrows || kSaturates) {
     using Narrow = std::conditional_t<kSaturates, To, hwy::float16_t>;
     const Tag<std::conditional_t<kWidens, To, From>> wide;

@@ -96,6 +96,15 @@ void transpose(T* to, Index to_stride, const T* from, Index from_stride, Index r
 template <class T>
 void copy(void* out, TileStrides out_strides, const void* in, TileStrides in_strides, Index rows,
           Index columns) {
+  // These two are done for each row of many loops.
+  if (rows == 1 && columns == 1) {
+    *static_cast<T*>(out) = *static_cast<const T*>(in);
+    return;
+  }
+  if (rows == 1 && columns == kUniformCopies && in_strides.column == 0 && out_strides.column == 1) {
+    std::fill_n(static_cast<T*>(out), kUniformCopies, T{*static_cast<const T*>(in)});
+    return;
+  }
   if (rows > 1 && out_strides.row == 1 && (out_strides.column != 1 || columns == 1)) {
     std::swap(rows, columns);
     std::swap(out_strides.row, out_strides.column);

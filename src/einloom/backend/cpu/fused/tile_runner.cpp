@@ -210,6 +210,30 @@ void TileRunner::reduce(Index tiles) {
   }
 }
 
+void TileRunner::reduce_groups(Index groups) {
+  const Tiling& tiling = program_.tiling;
+  // A tile of whole rows can be reduced straight into the outputs.
+  const auto is_plain = [&](const Reduction& reduction) {
+    return reduction.narrow == nullptr &&
+           (tiling.rows.size == 1 || reduction.output_strides.row == 1);
+  };
+  const bool is_direct = tiling.tiles_per_group == 1 && tiling.columns.reduced &&
+                         (tiling.rows.size == 1 || !tiling.rows.reduced) &&
+                         std::ranges::all_of(program_.reductions, is_plain);
+  for (Index group = 0; group < groups; ++group) {
+    if (is_direct) {
+      run_next_tile();
+      const auto [rows, columns] = sizes_[kTile];
+      for (const Reduction& reduction : program_.reductions) {
+        reduction.reduce_rows(at(reduction.output), at(reduction.value), rows, columns);
+      }
+    } else {
+      reduce(tiling.tiles_per_group);
+      store_totals();
+    }
+  }
+}
+
 Index TileRunner::total_bytes(const TileProgram& program) {
   Index bytes = 0;
   for (const Reduction& reduction : program.reductions)

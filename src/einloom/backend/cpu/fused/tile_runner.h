@@ -20,6 +20,9 @@ class TileRunner {
   /// Runs the next tiles, which are all in one group, and keeps their totals.
   void reduce(Index tiles);
 
+  /// Runs the next groups, and stores their totals.
+  void reduce_groups(Index groups);
+
   /// Copies the totals to total_bytes() of memory.
   void save_totals(std::byte* to);
   /// Makes the totals the combination of `count` saved ones.

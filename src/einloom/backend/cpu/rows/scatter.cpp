@@ -122,6 +122,19 @@ class Scatter : Scattering {
     const Index lowest = first_index;
     const Index bins = hot.extent;
     const bool is_far = bins * bin_step * Index{sizeof(Sum)} > kNearBytes;
+    if (!is_far && bin_step == 1 && loop.step == Offsets{1, 1, 0}) {
+      // The commonest case, in which each spared instruction counts.
+      updates += first.data;
+      sums += first.out;
+#pragma GCC unroll 4
+      for (Index i = 0; i < loop.extent; ++i) {
+        const std::uint64_t to = bin_of<IndexType>(indices, first.second + i, lowest);
+        if (to < bins) [[likely]] {
+          sums[to] += updates[i];
+        }
+      }
+      return;
+    }
     const Index prefetched = is_far ? loop.extent - kLookAhead : 0;
     for (Index i = 0; i < loop.extent; ++i, first = first + loop.step) {
       if (i < prefetched) {

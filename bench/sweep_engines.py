@@ -6,6 +6,7 @@ float inputs and weights for given gradients of the results.
 """
 
 import importlib
+import os
 import time
 import timeit
 from functools import cached_property, lru_cache, partial
@@ -123,6 +124,8 @@ class Einloom(Engine):
 
 class Torch(Engine):
     def __init__(self, dtype, shape):
+        # Two of its threads on one core would spin for each other, for milliseconds.
+        os.environ.setdefault("OMP_PROC_BIND", "true")
         super().__init__(dtype, shape)
         self.dtype = getattr(self.module, dtype)
         self.backward = False

@@ -42,6 +42,23 @@ void copy_rows(T* to, Index to_stride, const T* from, Index from_stride, Index r
   const Tag<T> d;
   const Index rest = columns % kLanes<T>;
   const Index whole = columns - rest;
+  // Rows of a vector or two are too short for an inner loop.
+  if (columns <= 2 * kLanes<T> && (rest == 0 || kHasMaskedMemory)) {
+    for (Index i = 0; i < columns; i += kLanes<T>) {
+      const Index count = std::min(kLanes<T>, columns - i);
+#pragma GCC unroll 4
+      for (Index row = 0; row < rows; ++row) {
+        const T* source = from + row * from_stride;
+        T* target = to + row * to_stride + i;
+        if (count == kLanes<T>) {
+          hn::StoreU(Fill ? hn::Set(d, *source) : hn::LoadU(d, source + i), d, target);
+        } else {
+          store_first(Fill ? hn::Set(d, *source) : load_first(source + i, count), target, count);
+        }
+      }
+    }
+    return;
+  }
   for (Index row = 0; row < rows; ++row, to += to_stride, from += from_stride) {
     const Vector<T> first = hn::Set(d, *from);
     for (Index i = 0; i < whole; i += kLanes<T>) {

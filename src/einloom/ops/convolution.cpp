@@ -234,10 +234,11 @@ Tensor conv_transpose(const Tensor& x, const Tensor& filter, const ConvolutionOp
 Tensor max_pool(const Tensor& x, const Extents& window, const PoolOptions& options) {
   const Slides slides = pool_slides("max_pool", x, window, options);
   const Tensor windows = windows_of(x, slides, identity_of(Combiner::Max, x.dtype()));
-  // The gradient stores tensors of this shape, which must keep the channels adjacent.
-  const Shape channels{x.shape().dims().back()};
-  return prim::reduce(prim::broadcast(windows, windows.shape() - channels + channels),
-                      slid(x.shape(), slides), Combiner::Max);
+  // The gradient stores tensors of this shape, in which each tap has a dense image.
+  const Shape pooled = slid(x.shape(), slides);
+  const Shape image(std::vector(pooled.end() - 1 - std::ssize(slides), pooled.end()));
+  return prim::reduce(prim::broadcast(windows, windows.shape() - image + image), pooled,
+                      Combiner::Max);
 }
 
 Tensor avg_pool(const Tensor& x, const Extents& window, const PoolOptions& options) {

@@ -63,6 +63,23 @@ TEST_F(Threads, ServeSeveralCallers) {
   }
 }
 
+#ifdef __SANITIZE_THREAD__
+// The ordering that parallel_for declares to the sanitizer must not hide a race between tasks.
+TEST_F(Threads, ARaceIsStillFound) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto race = [] {
+    int shared = 0;
+    for (int round = 0; round < 1000; ++round) {
+      parallel_for(3, [&](Index) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+        ++shared;
+      });
+    }
+  };
+  EXPECT_DEATH(race(), "ThreadSanitizer: data race");
+}
+#endif
+
 int threads_of_forked_child() {
   const pid_t child = fork();
   if (child == 0) {

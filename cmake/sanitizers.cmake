@@ -14,7 +14,7 @@ function(einloom_adapt_to_sanitizers)
     set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -O1)
   endif()
   # oneTBB's library is not instrumented, so its templates would seem to race. The one file that
-  # uses them is left out too, and declares the pool's ordering with ForkJoin. Nothing is suppressed.
+  # uses them is left out too, and declares the pool's ordering with ForkJoin.
   if(EINLOOM_SANITIZE MATCHES thread)
     set_property(SOURCE src/einloom/backend/cpu/threads.cpp APPEND PROPERTY
       COMPILE_OPTIONS -fno-sanitize=thread -DEINLOOM_THREAD_SANITIZER)

@@ -77,7 +77,7 @@ KeptFunction::KeptFunction(const Graph& graph, const nb::callable& function) {
   }
   all_ = kept_by(graph);
   if (!all_) {
-    all_.reset(new KeptFunctions{watch(graph)}, forget);
+    all_ = {new KeptFunctions{watch(graph)}, forget};
     kept_by_graph[all_->graph] = all_;
   }
   index_ = static_cast<Py_ssize_t>(all_->functions.size());

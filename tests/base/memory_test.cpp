@@ -55,7 +55,7 @@ TEST(Memory, MoreThanIsAvailableIsRefused) {
 
 // Nothing here is touched, so Linux would grant it all.
 TEST(Memory, UntouchedBlocksCountAsTaken) {
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   GTEST_SKIP() << "The sanitizer would write its own record of every block.";
 #endif
   const Index available = available_memory().value_or(0);

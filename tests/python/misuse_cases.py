@@ -1,4 +1,4 @@
-"""Arguments for misuse_sweep.py, as expressions that are evaluated afresh in each case's `World`."""
+"""Arguments for misuse_sweep.py, as expressions that are evaluated in each case's `World`."""
 
 import itertools
 

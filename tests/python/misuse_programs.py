@@ -17,7 +17,6 @@ from trainer import Trainer
 
 import einloom as el
 
-
 PROGRAMS = {}
 
 

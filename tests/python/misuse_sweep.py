@@ -173,12 +173,13 @@ def findings(texts, options):
             if options.memory:
                 in_use = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
                 resource.setrlimit(resource.RLIMIT_AS, (in_use + int(options.memory * 2**30),) * 2)
-            for progress[0] in range(progress[0], len(texts)):
+            for index in range(progress[0], len(texts)):
+                progress[0] = index
                 signal.setitimer(signal.ITIMER_PROF, options.seconds)
                 try:
-                    attempt(texts[progress[0]])
+                    attempt(texts[index])
                 except KeyboardInterrupt:
-                    print("stopped by Ctrl-C:", texts[progress[0]], flush=True)
+                    print("stopped by Ctrl-C:", texts[index], flush=True)
             os._exit(0)
         signal.signal(signal.SIGINT, handler)
         code = watch(child, progress)

@@ -59,3 +59,22 @@ def test_users_of_fmt_join_include_its_header():
     # Debian's fmt 9 also has it in format.h, so only a build against a newer one would tell.
     strays = [n for n, text in FILES.items() if "fmt::join" in text and "fmt/ranges.h" not in text]
     assert not strays
+
+
+def test_no_two_types_have_one_name():
+    # The linker would silently give one type the other's constructor, unless all calls are inlined.
+    homes = {}
+    for name, text in FILES.items():
+        scopes = []
+        pattern = (
+            r"^namespace ([\w:]*) ?\{|^(\}  // namespace)|^(?:struct|class) (\w+) (?:[^;\n]* )?\{"
+        )
+        for scope, closes, kind in re.findall(pattern, text, re.MULTILINE):
+            if closes:
+                scopes.pop()
+            elif not kind:
+                scopes.append(scope)
+            elif all(scopes):
+                homes.setdefault("::".join([*scopes, kind]), set()).add(name)
+    assert len(homes) > 100
+    assert not {kind: names for kind, names in homes.items() if len(names) > 1}

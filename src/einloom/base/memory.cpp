@@ -80,7 +80,7 @@ class MappingCache {
   // Linux grants more than it has, and kills the process that touches it. So ask first, and count
   // what earlier mappings have yet to touch. Returns the bytes that are missing.
   Index shortfall(Index bytes) {
-    if (bytes < kCheckedBlock && (unchecked_ -= bytes) >= 0) return 0;
+    if (bytes < kCheckedBlock && unchecked_.fetch_sub(bytes) >= bytes) return 0;
     const std::optional<Index> available = available_memory();
     if (!available) return 0;
     const std::scoped_lock lock(mutex_);

@@ -11,7 +11,7 @@ namespace {
 
 class AllReduce final : public Shipment {
  public:
-  AllReduce(const MoveContext& context, const Schedule::Bucket& bucket)
+  AllReduce(const MoveContext& context, const Timetable::Bucket& bucket)
       : context_(context), bucket_(bucket), ranks_(*bucket.route.ranks) {
     const Plan::Holding& from = context.plan.holdings[bucket.moves[0]->from];
     wide_ = from.dtype;
@@ -143,7 +143,7 @@ class AllReduce final : public Shipment {
   }
 
   MoveContext context_;
-  const Schedule::Bucket& bucket_;
+  const Timetable::Bucket& bucket_;
   const std::vector<int>& ranks_;
   Index own_place_;
   DType wide_;
@@ -158,7 +158,7 @@ class AllReduce final : public Shipment {
 }  // namespace
 
 std::unique_ptr<Shipment> start_all_reduce(const MoveContext& context,
-                                           const Schedule::Bucket& bucket) {
+                                           const Timetable::Bucket& bucket) {
   return std::make_unique<AllReduce>(context, bucket);
 }
 

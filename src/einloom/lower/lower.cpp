@@ -40,8 +40,8 @@ class Partitioner {
   MoveContext context() { return {topology_, plan_, builder_, shards_}; }
 
   void emit_steps(bool commits) {
-    using Kind = Schedule::Action::Kind;
-    const Schedule schedule = make_schedule(graph_, plan_, router_);
+    using Kind = Timetable::Action::Kind;
+    const Timetable schedule = make_schedule(graph_, plan_, router_);
     is_collective_ = !schedule.buckets.empty();
     std::vector<std::unique_ptr<Shipment>> shipments(schedule.buckets.size());
     for (const auto [kind, index] : schedule.actions) {
@@ -53,7 +53,7 @@ class Partitioner {
         if (commits) builder_.program.instructions.push_back({Commit()});
         continue;
       }
-      const Schedule::Bucket& bucket = schedule.buckets[index];
+      const Timetable::Bucket& bucket = schedule.buckets[index];
       builder_.node = graph_.values[plan_.holdings[bucket.moves[0]->to].value].node;
       if (kind == Kind::Start) {
         const bool reduces = bucket.route.kind == Route::Kind::AllReduce;

@@ -61,7 +61,7 @@ std::optional<Index> start_within(const Box& box, const Box& part) {
 
 class Parcels final : public Shipment {
  public:
-  Parcels(const MoveContext& context, const Schedule::Bucket& bucket)
+  Parcels(const MoveContext& context, const Timetable::Bucket& bucket)
       : context_(context), bucket_(bucket), gathers_(bucket.route.kind == Route::Kind::AllGather) {
     packs_own_ = gathers_ || arrives_end_to_end();
     Manifest outgoing;
@@ -226,7 +226,7 @@ class Parcels final : public Shipment {
   }
 
   MoveContext context_;
-  const Schedule::Bucket& bucket_;
+  const Timetable::Bucket& bucket_;
   bool gathers_;
   bool packs_own_ = false;  // Whether a rank's own pieces lie among those that it receives.
   Manifest incoming_;
@@ -237,7 +237,7 @@ class Parcels final : public Shipment {
 }  // namespace
 
 std::unique_ptr<Shipment> start_parcels(const MoveContext& context,
-                                        const Schedule::Bucket& bucket) {
+                                        const Timetable::Bucket& bucket) {
   return std::make_unique<Parcels>(context, bucket);
 }
 

@@ -42,7 +42,7 @@ class Scheduler {
     for (const int parameter : plan.parameters) holdings_[parameter].is_ready = true;
   }
 
-  Schedule run() && {
+  Timetable run() && {
     const std::vector<int> order = choose_order();
     auto heavy_left = std::ranges::count(steps_, true, &Step::is_heavy);
     // Updates that follow the commit are made in place.
@@ -70,7 +70,7 @@ class Scheduler {
   }
 
  private:
-  using Kind = Schedule::Action::Kind;
+  using Kind = Timetable::Action::Kind;
   enum class Stage : std::uint8_t { Open, Started, Relayed, Finished };
 
   struct Step {
@@ -230,12 +230,12 @@ class Scheduler {
   std::map<Key, OpenBucket> open_;
   std::vector<int> started_;
   int first_unstarted_ = 0;
-  Schedule schedule_;
+  Timetable schedule_;
 };
 
 }  // namespace
 
-Schedule make_schedule(const GraphData& graph, const Plan& plan, Router& router) {
+Timetable make_schedule(const GraphData& graph, const Plan& plan, Router& router) {
   return Scheduler(graph, plan, router).run();
 }
 

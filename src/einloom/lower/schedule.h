@@ -9,7 +9,7 @@ namespace einloom {
 
 /// The order in which a plan is emitted. It is made from the plan alone, so it is the same on every
 /// rank, however much their instructions differ.
-struct Schedule {
+struct Timetable {
   /// Moves that cross between ranks in the same messages.
   struct Bucket {
     Route route;
@@ -31,6 +31,6 @@ struct Schedule {
 };
 
 /// Starts transfers early and waits for them late, so that they overlap the compute in between.
-Schedule make_schedule(const GraphData& graph, const Plan& plan, Router& router);
+Timetable make_schedule(const GraphData& graph, const Plan& plan, Router& router);
 
 }  // namespace einloom

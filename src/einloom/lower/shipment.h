@@ -39,9 +39,10 @@ class Shipment {
 };
 
 std::unique_ptr<Shipment> start_all_reduce(const MoveContext& context,
-                                           const Schedule::Bucket& bucket);
+                                           const Timetable::Bucket& bucket);
 /// Any other route.
-std::unique_ptr<Shipment> start_parcels(const MoveContext& context, const Schedule::Bucket& bucket);
+std::unique_ptr<Shipment> start_parcels(const MoveContext& context,
+                                        const Timetable::Bucket& bucket);
 
 /// A buffer of one axis, which boxes are packed into.
 class Flat {

@@ -42,7 +42,9 @@ Footprint ShapeGauge::footprint(Side side) const {
     }
     // Batches are walked outermost, so one inside a run takes turns with every loop outside it.
     if (axis.role != innermost && (axis.role == Role::Batch || !has_batch_in_run)) continue;
-    if (stride <= stream_bytes && !has_batch_in_run) {
+    // Short rows that adjoin are one stream, even if a tile takes two passes over them.
+    const bool adjoins = schedule_.has_lanes(side) && tensor.runs == 1 && stride < 8 * kLineBytes;
+    if ((stride <= stream_bytes || adjoins) && !has_batch_in_run) {
       stream_bytes = std::max(stream_bytes, stride * box);
     } else {
       tensor.streams *= box;

@@ -41,15 +41,15 @@ class FourierRouter {
     std::vector<FourierStep> steps;
     for (const Link& link : links_) {
       const auto next = link.fft->is_real() ? pending_.begin() : cheapest_complex();
-      const Link chosen = *next;
+      const Link& chosen = *next;
       for (const int mesh_axis : std::exchange(splits_[chosen.axis].axes, {})) {
         rehome(mesh_axis, chosen.axis);
       }
       grant_wishes();
       steps.push_back(step_for(link, chosen));
       if (link.fft->is_real()) splits_[chosen.axis].extent = steps.back().factors.back().extent;
-      pending_.erase(next);
       done_.push_back(chosen.axis);
+      pending_.erase(next);
     }
     return steps;
   }

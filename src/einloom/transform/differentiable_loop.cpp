@@ -96,6 +96,7 @@ class BackwardScan {
       return i >= first_captured_ && !factors.empty() && is_product(producer_of(slope));
     };
     std::vector<Tensor> next;
+    next.reserve(backward_.operands.size());
     for (const std::size_t i : carried_) {
       next.push_back(slopes.contains(i) ? slopes.at(i) : zeros_shaped_like(backward_.operands[i]));
     }

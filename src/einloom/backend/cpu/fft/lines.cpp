@@ -43,7 +43,8 @@ Rows rows_of(const Side& side, LineStrides strides, Index lines) {
   return {strides.entry == 1 ? lines : 0, side.length * width, strides.line * width};
 }
 
-FusedPlan copy_plan(const Side& side, Index lines, LineStrides from, LineStrides to, double scale) {
+std::shared_ptr<const FusedPlan> copy_plan(const Side& side, Index lines, LineStrides from,
+                                           LineStrides to, double scale) {
   using Kind = ScalarStep::Kind;
   std::vector<ScalarStep> steps{{Kind::Load, side.dtype, 0, {from.line, from.entry}}};
   if (scale != 1) {
@@ -56,7 +57,8 @@ FusedPlan copy_plan(const Side& side, Index lines, LineStrides from, LineStrides
                      .operands = {0, 1, -1}});
   }
   const int last = static_cast<int>(steps.size()) - 1;
-  return FusedPlan({{lines, side.length}, std::move(steps), {{last, {to.line, to.entry}}}});
+  return std::make_shared<FusedPlan>(
+      FusedLoop{{lines, side.length}, std::move(steps), {{last, {to.line, to.entry}}}});
 }
 
 void copy_lines(const FusedPlan& plan, void* from, void* to) { plan.run({&from, 1}, {&to, 1}); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -51,8 +52,8 @@ class LinePlan {
   Index transformed_bytes_ = 0;
   std::optional<Decimation> decimation_;  // In place of the gathers.
   // The last index of each says whether it is for a last, shorter part.
-  std::optional<FusedPlan> gathers_[2];
-  std::optional<FusedPlan> scatters_[2];
+  std::shared_ptr<const FusedPlan> gathers_[2];
+  std::shared_ptr<const FusedPlan> scatters_[2];
   LineTransform transforms_[2][2][2];  // First by whether it reads, and writes, in place.
 };
 

@@ -274,7 +274,7 @@ def main():
     harness.add_arguments(parser, PEERS)
     parser.add_argument("--only", default="", help="the cases whose names contain this")
     parser.add_argument("--case", action="append", help='another, such as ["fft", 200]')
-    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--turns", type=int, default=15)
     options = parser.parse_args()
     cases = {name: case for name, case in CASES.items() if options.only in name}
     if options.case:

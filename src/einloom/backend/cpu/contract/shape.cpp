@@ -12,6 +12,7 @@ ShapeGauge::ShapeGauge(const Schedule& schedule) : schedule_(schedule) {
     for (int axis = 0; axis < std::ssize(schedule.axes); ++axis) {
       if (stride(axis) == 0) continue;
       elements_[side] *= schedule.axes[axis].extent;
+      spans_[side] += static_cast<double>(stride(axis)) * (schedule.axes[axis].extent - 1);
       int at = rank_[side]++;
       for (; at > 0 && stride(order_[side][at - 1]) > stride(axis); --at) {
         order_[side][at] = order_[side][at - 1];
@@ -24,7 +25,8 @@ ShapeGauge::ShapeGauge(const Schedule& schedule) : schedule_(schedule) {
 Footprint ShapeGauge::footprint(Side side) const {
   const Index width = size_of(schedule_.types[side]);
   const Role innermost = schedule_.sums_across_lanes() ? Role::Lane : Role::Step;
-  Footprint tensor{.width = static_cast<double>(width), .tensor_bytes = elements_[side] * width};
+  Footprint tensor{.width = static_cast<double>(width),
+                   .tensor_bytes = std::min(elements_[side], spans_[side]) * width};
   tensor.run_bytes = tensor.width;
   double stream_bytes = schedule_.has_lanes(side) ? 4 * kLineBytes : kLineBytes;
   bool has_batch_in_run = false;

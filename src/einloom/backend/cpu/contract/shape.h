@@ -54,6 +54,7 @@ class ShapeGauge {
 
   const Schedule& schedule_;
   std::array<double, 3> elements_{1, 1, 1};
+  std::array<double, 3> spans_{1, 1, 1};  // Less than the elements where windows overlap.
   // For each tensor, the axes that move it, by rising stride.
   std::array<std::array<std::uint8_t, kMaxAxes>, 3> order_;
   std::array<int, 3> rank_{};

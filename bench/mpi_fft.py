@@ -1,7 +1,7 @@
 """Times a 3D FFT in complex64 on two ranks of one core each, against mpi4py-fft.
 
-Both take a rank's slab along x, and leave it a slab of the spectrum. mpi4py-fft has measured plans and
-works in its own arrays, whereas Einloom returns a new one. The engines take turns.
+Both take a rank's slab along x, and leave it a slab of the spectrum. mpi4py-fft has measured
+plans and works in its own arrays, whereas Einloom returns a new one. The engines take turns.
 """
 
 import argparse

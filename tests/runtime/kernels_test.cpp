@@ -7,6 +7,7 @@
 
 #include "backend/cpu/each_instruction_set.h"
 #include "einloom/backend/cpu/threads.h"
+#include "einloom/base/error.h"
 #include "einloom/nn/attention.h"
 #include "einloom/ops/convolution.h"
 #include "einloom/ops/creation.h"
@@ -82,7 +83,12 @@ TEST_F(Kernels, Rows) {
 }
 
 TEST_F(Kernels, Fourier) {
-  check(irfft(rfft(input("batch:37,x:21,y:46"), "x,y") * 0.5, "x,y"), "x:all");
+  try {
+    check(irfft(rfft(input("batch:37,x:21,y:46"), "x,y") * 0.5, "x,y"), "x:all");
+  } catch (const ValueError& error) {
+    if (std::string_view(error.what()).find("without FFTW") == std::string_view::npos) throw;
+    GTEST_SKIP() << error.what();
+  }
 }
 
 TEST_F(Kernels, Convolution) {

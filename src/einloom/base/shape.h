@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -110,3 +111,7 @@ class DimensionRefs {
 };
 
 }  // namespace einloom
+
+/// Otherwise std::ranges would take the number of elements for the number of dimensions.
+template <>
+inline constexpr bool std::ranges::disable_sized_range<einloom::Shape> = true;

@@ -6,6 +6,7 @@
 #include "einloom/base/fail.h"
 #include "einloom/ops/creation.h"
 #include "einloom/ops/elementwise.h"
+#include "einloom/ops/exponentials.h"
 #include "einloom/ops/selection.h"
 #include "einloom/ops/slicing.h"
 #include "einloom/prim/alias.h"
@@ -23,20 +24,14 @@ Tensor reduce(std::string_view operation, const Tensor& x, const ReduceOptions& 
   return prim::reduce(x, options.result_shape(operation, x.shape()), combiner);
 }
 
-// The shared first half of the softmax family, in float32 or wider.
-struct Exponentials {
-  Tensor peak;     // Subtracted first, so that nothing overflows.
-  Tensor shifted;  // x - peak.
-  Tensor terms;
-  Tensor is_void;  // The whole row is -inf.
-  Tensor sum;      // 1 in such rows.
-};
+}  // namespace
 
 Exponentials exponentials(std::string_view operation, const Tensor& x, const DimensionRefs& dims,
                           const std::optional<Operand>& extra_logit) {
   const Shape kept = x.shape() - dims.within(operation, x.shape());
   const Tensor wide = widen(x);
-  Tensor largest = prim::reduce(stop_gradient(wide), kept, Combiner::Max);
+  Tensor largest =
+      prim::reduce(stop_gradient(widen(x)), kept, Combiner::Max);  // No wide copy is stored.
   std::optional<Operand> extra = extra_logit;
   if (extra) {
     if (const Tensor* tensor = extra->tensor()) {
@@ -53,8 +48,6 @@ Exponentials exponentials(std::string_view operation, const Tensor& x, const Dim
   const Tensor is_void = equal(sum, 0);
   return {peak, shifted, terms, is_void, where(is_void, 1, sum)};
 }
-
-}  // namespace
 
 Shape ReduceOptions::result_shape(std::string_view operation, const Shape& shape) const {
   if (!reduced_dim) return output_shape ? output_shape->within(operation, shape) : Shape();

@@ -26,6 +26,7 @@ target_compile_options(einloom_warnings INTERFACE
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/einloom/*.cpp)
 include(cmake/mpi.cmake)
+include(cmake/cuda.cmake)
 add_library(einloom STATIC ${library_sources})
 add_library(einloom::einloom ALIAS einloom)
 target_compile_features(einloom PUBLIC cxx_std_20)
@@ -62,6 +63,9 @@ list(FILTER fused_sources INCLUDE REGEX "/backend/(cpu|reference)/fused|/prim/sc
 set_property(SOURCE ${fused_sources} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 
 einloom_adapt_to_sanitizers(${kernel_sources})
+if(TARGET einloom_cuda)
+  target_sources(einloom PRIVATE $<TARGET_OBJECTS:einloom_cuda>)
+endif()
 include(cmake/install.cmake)
 
 if(EINLOOM_PYTHON)

@@ -45,7 +45,7 @@ lint: build lint-tools
 	scripts/lint $(FILES)
 
 format: lint-tools
-	git ls-files -co --exclude-standard '*.h' '*.cpp' | xargs $(BIN)/clang-format -i
+	git ls-files -co --exclude-standard '*.h' '*.cuh' '*.cpp' | xargs $(BIN)/clang-format -i
 	$(BIN)/ruff format --quiet .
 
 lint-tools: $(SETUP)

@@ -1,6 +1,12 @@
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
+if(NOT TARGET einloom_cuda)
+  list(FILTER test_sources EXCLUDE REGEX toolkit_test)
+endif()
 add_executable(einloom_tests ${test_sources})
 target_include_directories(einloom_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+if(TARGET einloom_cuda)
+  target_include_directories(einloom_tests SYSTEM PRIVATE ${EINLOOM_CUDA_INCLUDE_DIR})
+endif()
 target_link_libraries(einloom_tests PRIVATE
   einloom einloom_warnings fmt::fmt hwy::hwy GTest::gmock GTest::gtest_main)
 # Test code builds several times faster unoptimised.

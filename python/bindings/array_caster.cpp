@@ -8,6 +8,7 @@
 
 #include <array>
 
+#include "dlpack.h"
 #include "einloom/base/fail.h"
 #include "einloom/runtime/array_copy.h"
 #include "gil.h"
@@ -56,21 +57,6 @@ DType dtype_of_descriptor(PyArray_Descr* descriptor) {
   return parse_dtype(nb::str(nb::handle(reinterpret_cast<PyObject*>(descriptor))).c_str());
 }
 
-DType dtype_of_dlpack(nb::dlpack::dtype type) {
-  using Code = nb::dlpack::dtype_code;
-  constexpr std::array kKindCodes{Code::Bool, Code::UInt, Code::Int, Code::Float, Code::Complex};
-  for (std::size_t i = 0; i < kDTypes.size(); ++i) {
-    const auto dtype = static_cast<DType>(i);
-    const Code code =
-        dtype == DType::BFloat16 ? Code::Bfloat : kKindCodes[static_cast<int>(kind_of(dtype))];
-    if (type.code == static_cast<int>(code) && type.bits == 8 * size_of(dtype) && type.lanes == 1) {
-      return dtype;
-    }
-  }
-  fail<TypeError>("unsupported DLPack element type: code {}, {} bits, {} lanes.", type.code,
-                  type.bits, type.lanes);
-}
-
 // The deleter of an Array's owner when that is a NumPy array.
 struct DropReference {
   void operator()(void* object) const {
@@ -109,20 +95,7 @@ nb::object wrap(const Array& view, nb::object base, bool writable) {
 
 // numpy.from_dlpack would do, but for bfloat16.
 nb::object numpy_from_dlpack(nb::object producer) {
-  // PyTorch keeps negation and conjugation as flags, which DLPack cannot express.
-  for (const char* resolve : {"resolve_neg", "resolve_conj"}) {
-    if (nb::hasattr(producer, resolve)) producer = producer.attr(resolve)();
-  }
-  nb::object capsule;
-  try {
-    capsule = producer.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(1, 0));
-  } catch (const nb::python_error& error) {
-    // The protocol has producers from before version 1 refuse the keyword.
-    if (!error.matches(PyExc_TypeError)) throw;
-    capsule = producer.attr("__dlpack__")();
-  }
-  nb::ndarray<nb::ro> tensor;
-  if (!nb::try_cast(capsule, tensor)) fail<TypeError>("__dlpack__ returned no DLPack tensor.");
+  nb::ndarray<nb::ro> tensor = import_dlpack(std::move(producer));
   if (tensor.device_type() != nb::device::cpu::value &&
       tensor.device_type() != nb::device::cuda_host::value) {
     fail("an array must be in host memory, but this one is on DLPack device type {}.",

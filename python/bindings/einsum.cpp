@@ -40,15 +40,23 @@ nb::object einsum_arrays(const nb::args& arguments, nb::handle out, nb::handle d
     throw nb::next_overload();
   }
   const EinsumCall call(arguments);
-  const std::vector<Array> operands = call.arrays();
-  EinsumOptions options{.order = to_result_order(order), .casting = to_casting(casting)};
+  Operands reader;
+  const std::vector<Array> operands = call.arrays(reader);
+  EinsumOptions options{
+      .order = to_result_order(order), .casting = to_casting(casting), .gpu = reader.gpu()};
   if (!dtype.is_none()) options.dtype = to_dtype(dtype);
   read_optimize(optimize, memory_limit, operands, options);
   const auto compute = [&] {
     const ReleaseGilUnlessTiny release(operands);
     return einsum(call.equation(), operands, options);
   };
-  if (out.is_none()) return to_numpy_or_scalar(compute());
+  if (out.is_none()) return options.gpu ? reader.wrap(compute()) : to_numpy_or_scalar(compute());
+  if (options.gpu) {
+    options.out = reader.read_writable(out);
+    compute();
+    reader.finish();
+    return nb::borrow(out);
+  }
   write_to_numpy(out, [&](const Array& target) {
     options.out = target;
     compute();
@@ -60,8 +68,9 @@ EinsumPath plan_einsum(const nb::args& arguments, nb::handle dtype, nb::handle o
                        nb::handle memory_limit) {
   const EinsumCall call(arguments);
   const bool of_tensors = has_tensor_operands(arguments);
-  const std::vector<Array> operands = of_tensors ? call.tensor_layouts() : call.arrays();
-  EinsumOptions options{.casting = Casting::Unsafe};
+  Operands reader;
+  const std::vector<Array> operands = of_tensors ? call.tensor_layouts() : call.arrays(reader);
+  EinsumOptions options{.casting = Casting::Unsafe, .gpu = reader.gpu()};
   if (of_tensors) options.memory_limit = std::numeric_limits<Index>::max();  // Never sliced.
   if (!dtype.is_none()) options.dtype = to_dtype(dtype);
   read_optimize(optimize, memory_limit, operands, options);
@@ -69,13 +78,13 @@ EinsumPath plan_einsum(const nb::args& arguments, nb::handle dtype, nb::handle o
   return einsum_path(call.equation(), operands, options);
 }
 
-nb::object dot_arrays(const std::array<Array, 2>& operands, const DotDimensions& dimensions,
-                      const DotOptions& options) {
+nb::object dot_arrays(const Operands& reader, const std::array<Array, 2>& operands,
+                      const DotDimensions& dimensions, const DotOptions& options) {
   const auto compute = [&] {
     const ReleaseGilUnlessTiny release(operands);
-    return dot_general(operands[0], operands[1], dimensions, options);
+    return dot_general(operands[0], operands[1], dimensions, options, reader.gpu());
   };
-  return to_numpy(compute());
+  return reader.wrap(compute());
 }
 
 nb::tuple to_python(const PartialShape& shape) {
@@ -189,7 +198,8 @@ void bind_einsum(nb::module_& module) {
 
 The result is a new array, in C order unless `order` is "F" or "A". Labels may repeat in the output.
 The order of the contractions is always optimised: `optimize` takes "optimal" for a longer search,
-or a path to follow. Intermediates are sliced to fit in `memory_limit` bytes.)");
+or a path to follow. Intermediates are sliced to fit in `memory_limit` bytes.
+Arrays on a GPU give an array of the same library on that GPU.)");
 
   module.def(
       "dot_general",
@@ -198,7 +208,9 @@ or a path to follow. Intermediates are sliced to fit in `memory_limit` bytes.)")
         if (!is_numpy_array(lhs) && nb::isinstance<Tensor>(lhs) && nb::isinstance<Tensor>(rhs)) {
           throw nb::next_overload();
         }
-        return dot_arrays({to_array(lhs), to_array(rhs)}, to_dot_dimensions(dimension_numbers),
+        Operands reader;
+        return dot_arrays(reader, {reader.read(lhs), reader.read(rhs)},
+                          to_dot_dimensions(dimension_numbers),
                           to_dot_options(precision, preferred_element_type));
       },
       "lhs"_a, "rhs"_a, "dimension_numbers"_a, "precision"_a = nb::none(),
@@ -209,14 +221,17 @@ or a path to follow. Intermediates are sliced to fit in `memory_limit` bytes.)")
       R"(A batched product over ((lhs_contracting, rhs_contracting), (lhs_batch, rhs_batch)).
 
 The result has the batch axes, then the other axes of lhs, then those of rhs. Its type, and that of
-the sums, is `preferred_element_type` if given. Every `precision` is computed as "highest".)");
+the sums, is `preferred_element_type` if given. On a GPU, `precision="high"` allows TensorFloat-32;
+everything else is computed as "highest".)");
 
   module.def(
       "tensordot",
       [](nb::handle a, nb::handle b, nb::handle axes) {
-        const std::array operands{to_array(a), to_array(b)};
-        return dot_arrays(
-            operands, to_tensordot_dimensions(axes, operands[0].rank(), operands[1].rank()), {});
+        Operands reader;
+        const std::array operands{reader.read(a), reader.read(b)};
+        return dot_arrays(reader, operands,
+                          to_tensordot_dimensions(axes, operands[0].rank(), operands[1].rank()),
+                          {});
       },
       "a"_a, "b"_a, "axes"_a = 2,
       nb::sig("def tensordot(a: numpy.typing.ArrayLike, b: numpy.typing.ArrayLike, axes: int | "

@@ -119,10 +119,10 @@ EinsumCall::EinsumCall(const nb::args& arguments)
   }
 }
 
-std::vector<Array> EinsumCall::arrays() const {
+std::vector<Array> EinsumCall::arrays(Operands& reader) const {
   std::vector<Array> arrays;
   arrays.reserve(operand_count_);
-  for (std::size_t i = 0; i < operand_count_; ++i) arrays.push_back(to_array(operand(i)));
+  for (std::size_t i = 0; i < operand_count_; ++i) arrays.push_back(reader.read(operand(i)));
   return arrays;
 }
 

@@ -9,6 +9,7 @@
 
 #include "einloom/ir/tensor.h"
 #include "einloom/runtime/array_einsum.h"
+#include "operands.h"
 
 // Pieces of signatures.
 #define EINLOOM_PY_DOT_DIMENSIONS \
@@ -29,7 +30,7 @@ class EinsumCall {
   explicit EinsumCall(const nanobind::args& arguments);
 
   std::string_view equation() const { return spelled_.empty() ? given_ : spelled_; }
-  std::vector<Array> arrays() const;
+  std::vector<Array> arrays(Operands& reader) const;
   std::vector<Tensor> tensors() const;
   /// Arrays without elements that have the tensors' types and shapes: enough for planning.
   std::vector<Array> tensor_layouts() const;

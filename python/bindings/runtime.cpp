@@ -120,21 +120,23 @@ void bind_runtime(nb::module_& module) {
           "__init__",
           [](Runtime* self, const Graph& graph, nb::handle mesh_shape,
              const std::optional<LayoutRules>& layout, std::uint64_t seed,
-             const std::string& device, const std::map<std::string, MeshOptions>& meshes,
+             const std::optional<std::string>& device,
+             const std::map<std::string, MeshOptions>& meshes,
              const std::vector<std::string>& split_variables_over, nb::handle communicator,
              std::optional<double> memory_limit, const MachineArgument& machine,
-             const std::optional<io::Path>& profile) {
+             const std::optional<io::Path>& profile, std::string_view precision) {
             const bool is_count = PyIndex_Check(mesh_shape.ptr()) != 0;
             const Shape shape = is_count || mesh_shape.is_none() ? Shape() : to_shape(mesh_shape);
             const auto count = is_count ? std::optional(nb::cast<Index>(mesh_shape)) : std::nullopt;
-            new (self) Runtime(graph, {shape, layout.value_or(LayoutRules()), seed, device, meshes,
-                                       split_variables_over, to_communicator(communicator), count,
-                                       to_limit(memory_limit), to_machine(machine), profile});
+            new (self) Runtime(graph, {shape, layout.value_or(LayoutRules()), seed,
+                                       device.value_or(""), meshes, split_variables_over,
+                                       to_communicator(communicator), count, to_limit(memory_limit),
+                                       to_machine(machine), profile, parse_precision(precision)});
           },
           "graph"_a, "mesh_shape"_a = nb::none(), "layout"_a = nb::none(), "seed"_a = 0,
-          "device"_a = "cpu", "meshes"_a = nb::dict(), "split_variables_over"_a = nb::tuple(),
+          "device"_a = nb::none(), "meshes"_a = nb::dict(), "split_variables_over"_a = nb::tuple(),
           "communicator"_a = nb::none(), nb::kw_only(), "memory_limit"_a = nb::none(),
-          "machine"_a = nb::none(), "profile"_a = nb::none())
+          "machine"_a = nb::none(), "profile"_a = nb::none(), "precision"_a = "highest")
       .def_prop_ro("mesh_shape", &Runtime::mesh_shape, "The shape of the mesh.")
       .def_prop_ro("layout", &Runtime::layout, "The layout rules.")
       .def("compile", compile, "outputs"_a, "updates"_a = nb::none(), "local"_a = nb::tuple(),

@@ -263,11 +263,11 @@ def no_rank_holds_a_whole_variable():
         return int(Path("/proc/self/status").read_text().split(field + ":")[1].split()[0])
 
     w = el.get_variable(new_mesh(), "w", "a:4096,b:2048")
-    runtime = spread(w.graph, "b:all")
+    runtime = spread(w.graph, "b:all", device="cpu")
     before = kibibytes("VmRSS")
     runtime.save(FOLDER / "large")
     runtime.export_safetensors(FOLDER / "large.safetensors")
-    spread(w.graph, "a:all").restore(FOLDER / "large")
+    spread(w.graph, "a:all", device="cpu").restore(FOLDER / "large")
     # Two quarters: the running variable, and the one that is restored.
     assert (kibibytes("VmHWM") - before) * 1024 < 0.75 * 4 * w.size
 

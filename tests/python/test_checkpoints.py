@@ -76,7 +76,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(saved, tmp_path):
 def test_a_hundred_kills_during_saves(tmp_path):
     mesh = new_mesh()
     counters = [el.get_variable(mesh, name, "i:5000", "int64") for name in "ab"]
-    runtime = el.Runtime(mesh.graph, "x:3", "i:x")
+    runtime = el.Runtime(mesh.graph, "x:3", "i:x", device="cpu")  # A GPU is lost in a fork.
     count = runtime.compile([], [el.assign_add(counter, 1) for counter in counters])
     begin = time.perf_counter()
     runtime.save(tmp_path)

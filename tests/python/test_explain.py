@@ -88,7 +88,7 @@ def test_the_predicted_peak_is_what_the_process_grows_by():
         loss = el.reduce_mean(el.layers.dense(h, "y:8"))
         big = el.get_variable(x.mesh, "big", "i:20000000", initializer=1, trainable=False)
         updates = [el.optimize.SgdOptimizer(0.1).minimize(loss), el.assign_add(big, loss)]
-        step = el.Runtime(x.graph, "x:3", "batch:x,i:x").compile([loss], updates)
+        step = el.Runtime(x.graph, "x:3", "batch:x,i:x", device="cpu").compile([loss], updates)
         before = resident()
         step()
         print((resident() - before) / step.explain().peak_bytes)"""

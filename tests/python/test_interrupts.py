@@ -59,7 +59,8 @@ def one_long_attention(x):
 def test_ctrl_c_stops_a_call_and_leaves_the_variables(work):
     w = stored(new_mesh(), np.float32(1), [])
     update = el.assign_add(w, 1)
-    runtime = el.Runtime(w.graph)
+    # A GPU finishes what is queued.
+    runtime = el.Runtime(w.graph, device=None if work is endless_loop else "cpu")
     step = runtime.compile([work(update.value)], [update])
     with pytest.raises(KeyboardInterrupt), ctrl_c_soon():
         step()

@@ -39,7 +39,7 @@ def test_matches_numpy_under_any_layout(case):
     np.testing.assert_allclose(expected[0], case.expect(*arrays), rtol=1e-12, atol=1e-13)
 
     names = sorted({name for x in [*xs, y] for name in x.shape.dimension_names})
-    for device in ["cpu", "reference"] * 4:
+    for device in [None, "reference"] * 4:
         runtime, program = compile_at_random(random, [y, *slopes], names, device=device)
         for actual, wanted in zip(program(), expected, strict=True):
             where = f"{device} {runtime.mesh_shape} {runtime.layout}"

@@ -21,7 +21,7 @@ class LocalCommunicator final : public Communicator {
   void wait(const Transfer& /*transfer*/, Idle /*idle*/) override {}
   void wait_for_all(Idle /*idle*/) override {}
   void progress() override {}
-  Index bytes_sent() const override { return 0; }
+
   Ballot vote(const Ballot& own, Idle /*idle*/) override { return own; }
   std::string broadcast(std::string text, int /*root*/) override { return text; }
   std::vector<std::string> gather(const std::string& text) override { return {text}; }

@@ -32,6 +32,8 @@ struct AttentionSpec {
     int query;
     Index low;
     Index high;
+
+    bool operator==(const Band&) const = default;
   };
 
   Pass pass = Pass::Forward;
@@ -45,6 +47,8 @@ struct AttentionSpec {
   std::optional<int> dropout_key;
   double dropout_rate = 0;
   Extents draw_strides;  ///< By factor: they number the dropout's draws.
+
+  bool operator==(const AttentionSpec&) const = default;
 };
 
 /// Attention that never stores all its logits. Its gradients come from the layer that makes it.

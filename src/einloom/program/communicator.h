@@ -53,6 +53,8 @@ class Communicator {
 
   virtual int rank() const = 0;
   virtual int size() const = 0;
+  /// Whether the ranks are threads, which know what the others know without asking.
+  virtual bool is_one_process() const { return false; }
 
   /// All the ranks of a transfer call this, in the same order, before they first start it.
   virtual void prepare(const Transfer& transfer) = 0;
@@ -62,7 +64,11 @@ class Communicator {
   /// Moves the started transfers along, without waiting.
   virtual void progress() = 0;
   /// What this rank's transfers have sent to other ranks so far.
-  virtual Index bytes_sent() const = 0;
+  Index bytes_sent() const { return bytes_sent_; }
+  /// `start` does this, and so must whoever moves a transfer by other means.
+  void count_as_sent(const Transfer& transfer) {
+    for (const Transfer::Range& range : transfer.sends) bytes_sent_ += range.bytes;
+  }
 
   virtual Ballot vote(const Ballot& own, Idle idle) = 0;
   /// These two can't be interrupted, so they belong just after a vote.
@@ -75,6 +81,9 @@ class Communicator {
 
   /// Held for the whole of a call, so that threads don't mix their messages.
   Turns turns;
+
+ private:
+  std::atomic<Index> bytes_sent_ = 0;
 };
 
 }  // namespace einloom

@@ -28,6 +28,14 @@ struct Contraction {
   DType out;
 };
 
+/// One of a series of contractions. The values are numbered: the operands, then the intermediates.
+struct ChainStep {
+  Contraction contraction;
+  int lhs;
+  std::optional<int> rhs;
+  Index result_bytes;  ///< Zero if it writes the series' result.
+};
+
 struct BoundCall;
 
 /// That of a call of prim::Contract.

@@ -21,6 +21,13 @@ void fill_with_zeros(const Array& array) {
   copy_into(array, Array(array.dtype(), {}, {}, &zero));
 }
 
+Contraction empty_sums(DType dtype, const Extents& shape, const Extents& strides) {
+  Contraction sums{{{.extent = 0}}, dtype, {}, accumulator_type(dtype), dtype};
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    sums.loops.push_back({.extent = shape[axis], .out = strides[axis]});
+  return sums;
+}
+
 // Both are dense, and `total` has the running total type of `part`.
 void add_into(const Array& total, const Array& part) {
   visit_dtype(part.dtype(), [&, count = part.size()]<class T>(T) {
@@ -87,6 +94,7 @@ ArrayContraction::ArrayContraction(const ResolvedEinsum& einsum, Schedule schedu
       schedule_(std::move(schedule)),
       accumulator_(types.accumulator),
       result_{types.result, strides_by_label(network_.output, einsum.output_axes, result_strides)},
+      zeros_(empty_sums(types.result, einsum.output_shape(), result_strides)),
       has_terms_(std::ranges::count(network_.sizes, 0) == 0),
       starts_from_zeros_(!has_terms_ || einsum.output_axes.size() > network_.output.size()) {
   if (!has_terms_) return;
@@ -99,12 +107,31 @@ ArrayContraction::ArrayContraction(const ResolvedEinsum& einsum, Schedule schedu
         {operands[i].dtype(),
          strides_by_label(network_.operands[i], einsum.operand_axes[i], operands[i].strides())});
   }
-  if (schedule_.slice_count == 1) kernels_ = plan_kernels(network_.sizes);
+}
+
+void ArrayContraction::plan_for_host() {
+  if (has_terms_ && schedule_.slice_count == 1) kernels_ = plan_kernels(network_.sizes);
+}
+
+void ArrayContraction::plan_for(const Gpu& gpu, const Extents& alignments) {
+  if (schedule_.slice_count > 1) {
+    fail("einsum: on a GPU the intermediates aren't sliced, and they don't fit in memory_limit.");
+  }
+  std::vector<ChainStep> steps = has_terms_ ? bind_steps(network_.sizes) : std::vector<ChainStep>();
+  if (starts_from_zeros_) steps.insert(steps.begin(), {zeros_});
+  chain_ = cuda::plan_chain(gpu, steps, alignments);
 }
 
 std::vector<ArrayContraction::Kernel> ArrayContraction::plan_kernels(const Extents& sizes) const {
-  std::vector<Layout> values = operands_;
   std::vector<Kernel> kernels;
+  for (const ChainStep& step : bind_steps(sizes))
+    kernels.push_back({cpu::ContractionPlan(step.contraction), step.result_bytes});
+  return kernels;
+}
+
+std::vector<ChainStep> ArrayContraction::bind_steps(const Extents& sizes) const {
+  std::vector<Layout> values = operands_;
+  std::vector<ChainStep> steps;
   std::vector<int> loop_of(sizes.size(), -1);
   for (const ContractionStep& step : schedule_.steps) {
     const bool is_last = &step == &schedule_.steps.back();
@@ -135,12 +162,20 @@ std::vector<ArrayContraction::Kernel> ArrayContraction::plan_kernels(const Exten
       contraction.rhs = values[*step.rhs].dtype;
     }
     for (const int label : looped) loop_of[label] = -1;
-    kernels.push_back({cpu::ContractionPlan(contraction), result_bytes});
+    steps.push_back({std::move(contraction), step.lhs, step.rhs, result_bytes});
   }
-  return kernels;
+  return steps;
 }
 
-void ArrayContraction::run(std::span<const Array> operands, const Array& result) const {
+void ArrayContraction::run(std::span<const Array> operands, const Array& result,
+                           const std::optional<Gpu>& gpu) const {
+  if (gpu) {
+    std::vector<void*> addresses;
+    addresses.reserve(operands.size() + 1);
+    for (const Array& operand : operands) addresses.push_back(operand.raw_data());
+    addresses.push_back(result.raw_data());
+    return chain_(addresses, gpu->stream);
+  }
   if (starts_from_zeros_) fill_with_zeros(result);
   if (!has_terms_) return;
   if (kernels_.empty()) return run_slices(operands, result);

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "einloom/backend/cpu/contraction.h"
+#include "einloom/backend/cuda/backend.h"
 #include "einloom/base/fail.h"
 
 namespace einloom {
@@ -29,13 +30,21 @@ AddressRange address_range(const Array& array) {
 
 }  // namespace
 
-Array astype(const Array& array, DType dtype) {
-  Array result(dtype, array.shape());
-  copy_into(result, array);
+Array new_array(DType dtype, const Extents& shape, const Extents& strides, std::string_view purpose,
+                const std::optional<Gpu>& gpu) {
+  const Index bytes = byte_count(dtype, shape);
+  Block block = gpu ? cuda::allocate(*gpu, bytes, purpose) : allocate(bytes, purpose);
+  void* const data = block.get();
+  return {dtype, shape, strides, data, std::move(block)};
+}
+
+Array astype(const Array& array, DType dtype, const std::optional<Gpu>& gpu) {
+  Array result = new_array(dtype, array.shape(), row_major_strides(array.shape()), "an array", gpu);
+  copy_into(result, array, gpu);
   return result;
 }
 
-void copy_into(const Array& destination, const Array& source) {
+void copy_into(const Array& destination, const Array& source, const std::optional<Gpu>& gpu) {
   const bool same_shape = source.shape() == destination.shape();
   if (!same_shape && source.rank() != 0) {
     fail("cannot copy an array of shape {} into one of shape {}.", to_string(source.shape()),
@@ -43,14 +52,14 @@ void copy_into(const Array& destination, const Array& source) {
   }
   const Index count = destination.size();
   if (count == 0) return;
-  if (same_shape && source.dtype() == destination.dtype() &&
+  if (!gpu && same_shape && source.dtype() == destination.dtype() &&
       count <= kPlainCopyBytes / size_of(source.dtype()) && source.is_contiguous() &&
       destination.is_contiguous()) {
     std::memmove(destination.raw_data(), source.raw_data(), count * size_of(source.dtype()));
     return;
   }
   if (may_overlap(destination, source)) {
-    copy_into(destination, astype(source, source.dtype()));
+    copy_into(destination, astype(source, source.dtype(), gpu), gpu);
     return;
   }
 
@@ -65,7 +74,11 @@ void copy_into(const Array& destination, const Array& source) {
                           .rhs = 0,
                           .out = destination.strides()[axis]});
   }
-  cpu::ContractionPlan(copy).run(source.raw_data(), nullptr, destination.raw_data());
+  if (!gpu)
+    return cpu::ContractionPlan(copy).run(source.raw_data(), nullptr, destination.raw_data());
+  const std::array addresses{source.raw_data(), destination.raw_data()};
+  const Extents alignments{cuda::alignment_of(addresses[0]), cuda::alignment_of(addresses[1])};
+  cuda::plan_chain(*gpu, {{copy}}, alignments)(addresses, gpu->stream);
 }
 
 bool may_overlap(const Array& a, const Array& b) {

@@ -17,16 +17,13 @@ struct ArrayPlan {
   DType dtype;
   Extents shape;
   Extents strides;
-  Index bytes;
   /// Whether the strides are those of the call's `out`, and not of a new array.
   bool writes_out;
   ArrayContraction contraction;
 
-  Array run(std::span<const Array> operands) const {
-    Block block = allocate(bytes, "the result of a contraction");
-    void* const data = block.get();
-    Array result(dtype, shape, strides, data, std::move(block));
-    contraction.run(operands, result);
+  Array run(std::span<const Array> operands, const std::optional<Gpu>& gpu) const {
+    Array result = new_array(dtype, shape, strides, "the result of a contraction", gpu);
+    contraction.run(operands, result, gpu);
     return result;
   }
 };
@@ -40,7 +37,8 @@ constexpr Index kTwoOperandMemoryLimit = Index{16} << 20;
 // NumPy's limit. More axes would be almost all of size 1.
 constexpr std::size_t kMaxResultRank = 64;
 
-Index default_memory_limit(std::size_t operand_count) {
+Index default_memory_limit(std::size_t operand_count, bool is_on_gpu) {
+  if (is_on_gpu) return std::numeric_limits<Index>::max();
   if (operand_count <= 2) return kTwoOperandMemoryLimit;
   // Asked once: it takes longer than planning, and equal calls should get equal plans.
   static const Index available = available_memory().value_or(std::numeric_limits<Index>::max());
@@ -90,7 +88,8 @@ Schedule schedule_of(const ResolvedEinsum& einsum, std::span<const Array> operan
                      DType accumulator, const EinsumOptions& options) {
   const Network network = in_memory_order(einsum, operands);
   return slice_to_fit(network, order_contractions(network, options.optimize), accumulator,
-                      options.memory_limit.value_or(default_memory_limit(operands.size())));
+                      options.memory_limit.value_or(
+                          default_memory_limit(operands.size(), options.gpu.has_value())));
 }
 
 std::shared_ptr<const ArrayPlan> make_plan(const ResolvedEinsum& einsum,
@@ -106,7 +105,7 @@ std::shared_ptr<const ArrayPlan> make_plan(const ResolvedEinsum& einsum,
     fail("einsum: out has shape {}, but the result has shape {}.", to_string(out->shape()),
          to_string(shape));
   }
-  const Index bytes = byte_count(types.result, shape);
+  byte_count(types.result, shape);  // Refuses one that is too large, before any planning.
   const bool writes_out = out && out->dtype() == types.result && !may_overlap_itself(*out);
   const bool fortran = options.order == ResultOrder::Fortran ||
                        (options.order == ResultOrder::FortranIfAllOperandsAre &&
@@ -115,27 +114,40 @@ std::shared_ptr<const ArrayPlan> make_plan(const ResolvedEinsum& einsum,
   if (writes_out) strides = out->strides();
   ArrayContraction contraction(einsum, schedule_of(einsum, operands, types.accumulator, options),
                                operands, types, strides);
-  return std::make_shared<const ArrayPlan>(ArrayPlan{types.result, shape, std::move(strides), bytes,
-                                                     writes_out, std::move(contraction)});
+  if (options.gpu) {
+    Extents alignments;
+    for (const Array& operand : operands)
+      alignments.push_back(cuda::alignment_of(operand.raw_data()));
+    alignments.push_back(cuda::alignment_of(writes_out ? out->raw_data() : nullptr));
+    contraction.plan_for(*options.gpu, alignments);
+  } else {
+    contraction.plan_for_host();
+  }
+  return std::make_shared<const ArrayPlan>(
+      ArrayPlan{types.result, shape, std::move(strides), writes_out, std::move(contraction)});
 }
 
 enum class Function : std::uint8_t { Einsum, DotGeneral };
 
 // The thread's own key, whose buffer saves an allocation per call.
-PlanKey& start_key(Function function, std::span<const Array> operands, std::optional<DType> dtype) {
+PlanKey& start_key(Function function, std::span<const Array> operands, std::optional<DType> dtype,
+                   const std::optional<Gpu>& gpu) {
   thread_local PlanKey key;
   key.clear();
   key.add(static_cast<Index>(function));
   key.add(dtype ? static_cast<Index>(*dtype) : -1);
   key.add(static_cast<Index>(operands.size()));
   for (const Array& operand : operands) key.add_layout(operand);
+  key.add(gpu ? 2 * gpu->device + (gpu->allows_tf32 ? 1 : 0) : -1);
+  if (!gpu) return key;
+  for (const Array& operand : operands) key.add(cuda::alignment_of(operand.raw_data()));
   return key;
 }
 
 std::shared_ptr<const ArrayPlan> einsum_plan(std::string_view equation,
                                              std::span<const Array> operands,
                                              const EinsumOptions& options) {
-  PlanKey& key = start_key(Function::Einsum, operands, options.dtype);
+  PlanKey& key = start_key(Function::Einsum, operands, options.dtype, options.gpu);
   key.add_list(equation);
   const std::optional<Path>& path = options.optimize.path;
   key.add_list(std::array<std::uint8_t, 6>{
@@ -144,6 +156,7 @@ std::shared_ptr<const ArrayPlan> einsum_plan(std::string_view equation,
       options.out.has_value()});
   if (options.memory_limit) key.add(*options.memory_limit);
   if (options.out) key.add_layout(*options.out);
+  if (options.out && options.gpu) key.add(cuda::alignment_of(options.out->raw_data()));
   if (path) std::ranges::for_each(*path, [&](const auto& entry) { key.add_list(entry); });
   return cached_plan(key, [&] {
     const ResolvedEinsum einsum = resolve(equation, operands);
@@ -152,9 +165,10 @@ std::shared_ptr<const ArrayPlan> einsum_plan(std::string_view equation,
 }
 
 // The kernels convert straight to the accumulator, which would skip the rounding to a half type.
-std::vector<Array> rounded_to(DType dtype, std::vector<Array> operands) {
+std::vector<Array> rounded_to(DType dtype, std::vector<Array> operands,
+                              const std::optional<Gpu>& gpu) {
   for (Array& operand : operands) {
-    if (!can_cast(operand.dtype(), dtype, Casting::Safe)) operand = astype(operand, dtype);
+    if (!can_cast(operand.dtype(), dtype, Casting::Safe)) operand = astype(operand, dtype, gpu);
   }
   return operands;
 }
@@ -162,16 +176,17 @@ std::vector<Array> rounded_to(DType dtype, std::vector<Array> operands) {
 Array run_einsum(std::string_view equation, std::span<const Array> operands,
                  const EinsumOptions& options) {
   const std::shared_ptr<const ArrayPlan> plan = einsum_plan(equation, operands, options);
-  if (!options.out) return plan->run(operands);
+  if (!options.out) return plan->run(operands, options.gpu);
   const Array& out = *options.out;
   if (!plan->writes_out) {
-    copy_into(out, plan->run(operands));
+    copy_into(out, plan->run(operands, options.gpu), options.gpu);
   } else if (std::ranges::any_of(operands, [&](const Array& x) { return may_overlap(x, out); })) {
     EinsumOptions apart = options;
-    apart.out = Array(out.dtype(), out.shape());
-    copy_into(out, run_einsum(equation, operands, apart));
+    apart.out = new_array(out.dtype(), out.shape(), row_major_strides(out.shape()), "an array",
+                          options.gpu);
+    copy_into(out, run_einsum(equation, operands, apart), options.gpu);
   } else {
-    plan->contraction.run(operands, out);
+    plan->contraction.run(operands, out, options.gpu);
   }
   return out;
 }
@@ -181,7 +196,8 @@ Array run_einsum(std::string_view equation, std::span<const Array> operands,
 Array einsum(std::string_view equation, const std::vector<Array>& operands,
              const EinsumOptions& options) {
   if (options.dtype && is_half(*options.dtype)) {
-    return run_einsum(equation, rounded_to(types_of(operands, options).result, operands), options);
+    return run_einsum(
+        equation, rounded_to(types_of(operands, options).result, operands, options.gpu), options);
   }
   return run_einsum(equation, operands, options);
 }
@@ -195,9 +211,11 @@ EinsumPath einsum_path(std::string_view equation, const std::vector<Array>& oper
 }
 
 Array dot_general(const Array& lhs, const Array& rhs, const DotDimensions& dimensions,
-                  const DotOptions& options) {
+                  const DotOptions& options, std::optional<Gpu> gpu) {
+  if (gpu && options.precision == std::array{Precision::High, Precision::High})
+    gpu->allows_tf32 = true;
   const std::array operands{lhs, rhs};
-  PlanKey& key = start_key(Function::DotGeneral, operands, options.preferred_element_type);
+  PlanKey& key = start_key(Function::DotGeneral, operands, options.preferred_element_type, gpu);
   key.add_list(dimensions.lhs_contracting);
   key.add_list(dimensions.rhs_contracting);
   key.add_list(dimensions.lhs_batch);
@@ -206,9 +224,9 @@ Array dot_general(const Array& lhs, const Array& rhs, const DotDimensions& dimen
     const ResolvedEinsum einsum = resolve_dot_general(lhs.shape(), rhs.shape(), dimensions);
     return make_plan(einsum, operands,
                      dot_general_types(lhs.dtype(), rhs.dtype(), options.preferred_element_type),
-                     {});
+                     {.gpu = gpu});
   });
-  return plan->run(operands);
+  return plan->run(operands, gpu);
 }
 
 }  // namespace einloom

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "einloom/backend/cuda/gpu.h"
 #include "einloom/base/array.h"
 #include "einloom/ops/einsum/dot_rules.h"
 #include "einloom/ops/einsum/einsum_path.h"
@@ -31,6 +32,8 @@ struct EinsumOptions {
   /// The most bytes that intermediates may take at once; the contraction is sliced to fit. By
   /// default 16 MiB for two operands, and half of the available memory for more.
   std::optional<Index> memory_limit;
+  /// Where the operands, `out` and the result lie, if not on the host. Nothing is sliced there.
+  std::optional<Gpu> gpu;
 };
 
 /// As numpy.einsum, but a label may repeat in the output, and the result is never a view.
@@ -43,6 +46,6 @@ EinsumPath einsum_path(std::string_view equation, const std::vector<Array>& oper
 
 /// As StableHLO's dot_general. The result is a new C-ordered array.
 Array dot_general(const Array& lhs, const Array& rhs, const DotDimensions& dimensions,
-                  const DotOptions& options = {});
+                  const DotOptions& options = {}, std::optional<Gpu> gpu = {});
 
 }  // namespace einloom

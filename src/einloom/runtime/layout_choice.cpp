@@ -93,6 +93,7 @@ bool LayoutChoice::is_only_planned() const {
 
 // The search is deterministic, so ranks that start from the same figures choose alike.
 void LayoutChoice::agree_on_machine() const {
+  if (callers_.is_one_process()) return;
   Lockstep lockstep(callers_, problem_.graph->nodes.size(), "choose a layout");
   lockstep.vote();
   Index limit = memory_of_each_rank(callers_);

@@ -5,8 +5,8 @@
 
 #include "einloom/base/fail.h"
 #include "einloom/comm/world.h"
+#include "einloom/runtime/crew.h"
 #include "einloom/runtime/explain.h"
-#include "einloom/runtime/session.h"
 #include "einloom/shard/routes.h"
 #include "einloom/shard/traffic.h"
 
@@ -40,45 +40,55 @@ Request to_request(const Graph& graph, const std::vector<Tensor>& outputs,
   return request;
 }
 
-CompiledProgram::CompiledProgram(std::shared_ptr<Session> session, Request request)
-    : session_(std::move(session)), request_(std::make_shared<Request>(std::move(request))) {
-  if (session_->layout_choice().is_only_planned()) {
-    make_plan(session_->graph().data(), session_->topology(), *request_);  // Checks the layout.
+CompiledProgram::CompiledProgram(std::shared_ptr<Crew> crew, Request request)
+    : crew_(std::move(crew)), request_(std::make_shared<Request>(std::move(request))) {
+  if (crew_->first().layout_choice().is_only_planned()) {
+    make_plan(crew_->first().graph().data(), crew_->first().topology(),
+              *request_);  // Checks the layout.
   } else {
-    compiled_ = session_->compile(*request_);
+    *this = lowered();
   }
 }
 
 CompiledProgram CompiledProgram::lowered() const {
   CompiledProgram copy = *this;
-  if (!compiled_) copy.compiled_ = session_->compile(*request_);
+  for (std::size_t member = compiled_.size(); member < crew_->size(); ++member) {
+    copy.compiled_.push_back((*crew_)[member].compile(*request_));
+  }
   return copy;
 }
 
 std::vector<Array> CompiledProgram::operator()(const Feeds& feeds) const {
-  return session_->call(compiled_ ? *compiled_ : *lowered().compiled_, feeds);
+  if (compiled_.empty()) return lowered()(feeds);
+  std::vector<Array> outputs;
+  crew_->together([&](std::size_t member) {
+    std::vector<Array> own = (*crew_)[member].call(*compiled_[member], feeds);
+    if (member == 0) outputs = std::move(own);
+  });
+  return outputs;
 }
 
 Explanation CompiledProgram::explanation() const {
-  return session_->layout_choice().explain(*request_, compiled_ ? &compiled_->lowered : nullptr);
+  return crew_->first().layout_choice().explain(
+      *request_, compiled_.empty() ? nullptr : &compiled_[0]->lowered);
 }
 
 std::string CompiledProgram::listing() const {
-  return to_string(lowered().compiled_->lowered.program);
+  return to_string(lowered().compiled_[0]->lowered.program);
 }
 
 Index CompiledProgram::predicted_bytes() const {
-  const GraphData& graph = session_->graph().data();
-  return total_bytes_sent(graph, make_plan(graph, session_->topology(), *request_));
+  const GraphData& graph = crew_->first().graph().data();
+  return total_bytes_sent(graph, make_plan(graph, crew_->first().topology(), *request_));
 }
 
 Runtime::Runtime(const Graph& graph, const RuntimeOptions& options)
-    : session_(std::make_shared<Session>(graph, options)) {}
+    : crew_(std::make_shared<Crew>(graph, options)) {}
 
 CompiledProgram Runtime::compile(const std::vector<Tensor>& outputs,
                                  const std::vector<Update>& updates,
                                  const std::vector<Tensor>& local) const {
-  const Graph& graph = session_->graph();
+  const Graph& graph = crew_->first().graph();
   Request request = to_request(graph, outputs, updates);
   for (const Tensor& tensor : local) {
     expect_graph("compile", tensor, graph);
@@ -90,31 +100,38 @@ CompiledProgram Runtime::compile(const std::vector<Tensor>& outputs,
     }
     request.local.insert(tensor.id());
   }
-  const Topology& topology = session_->layout_choice().topology(request);
+  // The GPUs of one process together have every part.
+  if (crew_->size() > 1) request.local.clear();
+  for (std::size_t member = 0; member < crew_->size(); ++member)
+    (*crew_)[member].layout_choice().topology(request);
+  const Topology& topology = crew_->first().topology();
   std::erase_if(request.local, [&](ValueId value) {
     return place_value(graph.data(), topology, value).mesh_axes().empty();
   });
-  return {session_, std::move(request)};
+  return {crew_, std::move(request)};
 }
 
-VariableSet Runtime::variables() const { return {session_, nullptr}; }
+VariableSet Runtime::variables() const { return {crew_, nullptr}; }
 
 VariableSet Runtime::variables(const std::map<std::string, Tensor>& named) const {
-  return {session_, &named};
+  return {crew_, &named};
 }
 
 Box Runtime::local_box(const Tensor& tensor) const {
-  expect_graph("local_box", tensor, session_->graph());
-  const Topology& topology = session_->topology();
+  expect_graph("local_box", tensor, crew_->first().graph());
+  if (crew_->size() > 1) return whole_box(tensor.shape().to_integer_list());
+  const Topology& topology = crew_->first().topology();
   return part_of_rank(topology, place_value(tensor.graph().data(), topology, tensor.id()));
 }
 
-Index Runtime::bytes_sent() const { return session_->communicator().bytes_sent(); }
+Index Runtime::bytes_sent() const { return crew_->first().communicator().bytes_sent(); }
 
-Index Runtime::allocated_bytes() const { return session_->allocated_bytes(); }
+Index Runtime::allocated_bytes() const { return crew_->first().allocated_bytes(); }
 
-const Shape& Runtime::mesh_shape() const { return session_->topology().shared_grid().shape(); }
-const LayoutRules& Runtime::layout() const { return session_->topology().shared_grid().layout(); }
+const Shape& Runtime::mesh_shape() const { return crew_->first().topology().shared_grid().shape(); }
+const LayoutRules& Runtime::layout() const {
+  return crew_->first().topology().shared_grid().layout();
+}
 
 Array evaluate(const Tensor& tensor) {
   return Runtime(tensor.graph(), {.communicator = local_communicator()}).run({tensor})[0];

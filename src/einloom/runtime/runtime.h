@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "einloom/base/array.h"
+#include "einloom/ops/einsum/dot_rules.h"
 #include "einloom/ops/variables.h"
 #include "einloom/runtime/explain.h"
 #include "einloom/runtime/variable_set.h"
@@ -15,7 +16,7 @@
 namespace einloom {
 
 class Communicator;
-class Session;
+class Crew;
 struct Compiled;
 
 struct RuntimeOptions {
@@ -24,8 +25,9 @@ struct RuntimeOptions {
   /// With "auto", the fastest that fits is chosen for the first program that is compiled.
   LayoutRules layout;
   std::uint64_t seed = 0;
-  /// "cpu", or "reference" for the slow and plain back end that tests compare with.
-  std::string device = "cpu";
+  /// "cpu", "cuda" for every GPU, "cuda:0,2" for some, or "reference" for the slow and plain back
+  /// end that tests compare with. By default, what EINLOOM_DEVICE says, or else "cpu".
+  std::string device;
   /// By name, the meshes that have a shape, layout and processors of their own.
   std::map<std::string, MeshOptions> meshes;
   /// See MeshOptions.
@@ -39,6 +41,8 @@ struct RuntimeOptions {
   std::optional<Machine> machine;  ///< By default Machine::current().
   /// A file for a Chrome trace of the first calls.
   std::optional<io::Path> profile;
+  /// High lets a GPU round the operands of float32 products to TensorFloat-32.
+  Precision precision = Precision::Highest;
 };
 
 /// Arrays, by the names of their placeholders.
@@ -65,11 +69,11 @@ class CompiledProgram {
 
  private:
   friend class Runtime;
-  CompiledProgram(std::shared_ptr<Session> session, Request request);
+  CompiledProgram(std::shared_ptr<Crew> crew, Request request);
 
-  std::shared_ptr<Session> session_;
+  std::shared_ptr<Crew> crew_;
   std::shared_ptr<const Request> request_;
-  std::shared_ptr<Compiled> compiled_;  // Null until it is lowered.
+  std::vector<std::shared_ptr<Compiled>> compiled_;  // By session; empty until it is lowered.
 };
 
 /// Runs a graph on a mesh of processors, and owns the values of its variables, each of which is
@@ -109,7 +113,7 @@ class Runtime {
   const LayoutRules& layout() const;
 
  private:
-  std::shared_ptr<Session> session_;
+  std::shared_ptr<Crew> crew_;
 };
 
 /// Computes a tensor now, on one processor of this process, with the first values of any variables.

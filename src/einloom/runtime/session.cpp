@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
-#include "einloom/backend/cpu/backend.h"
-#include "einloom/backend/reference/backend.h"
 #include "einloom/base/fail.h"
 #include "einloom/comm/world.h"
 #include "einloom/program/lockstep.h"
+#include "einloom/runtime/array_copy.h"
 #include "einloom/runtime/feeds.h"
 
 namespace einloom {
@@ -14,13 +13,6 @@ namespace {
 
 // Enough for the few programs that a loop of `run` calls alternates between.
 constexpr std::size_t kRecentPrograms = 16;
-
-const Backend& backend_for(const std::string& device) {
-  if (device == "cpu") return cpu::backend();
-  if (device == "reference") return reference::backend();
-  if (device == "cuda") fail(R"(device "cuda": this build of Einloom has no CUDA back end)");
-  fail(R"(there is no device "{}". Use "cpu" or "reference".)", device);
-}
 
 std::string describe_arena(const GraphData& graph, const Program& program) {
   Index largest = 0;
@@ -94,17 +86,12 @@ std::map<Box, bool> local_boxes(const Topology& topology, const Placement& place
 
 }  // namespace
 
-Array allocate_array(DType dtype, const Extents& shape, std::string_view purpose) {
-  const Block block = allocate(byte_count(dtype, shape), purpose);
-  return {dtype, shape, row_major_strides(shape), block.get(), block};
-}
-
-Session::Session(Graph graph, const RuntimeOptions& options)
+Session::Session(Graph graph, const RuntimeOptions& options, std::shared_ptr<const Backend> backend)
     : graph_(std::move(graph)),
-      communicator_(options.communicator ? options.communicator : world_communicator()),
+      communicator_(options.communicator),
       callers_(callers_among(communicator_, options)),
       layout_choice_(graph_.data(), options, *callers_),
-      backend_(backend_for(options.device)),
+      backend_(std::move(backend)),
       seed_(options.seed) {
   for (const auto& [name, mesh] : options.meshes) {
     if (std::ranges::count(graph_.data().meshes, name) == 0) {
@@ -132,7 +119,7 @@ std::shared_ptr<Compiled> Session::compile(const Request& request) {
 std::shared_ptr<Compiled> Session::build(const Request& request, std::optional<int> initialized) {
   const GraphData& graph = graph_.data();
   auto compiled = std::make_shared<Compiled>(
-      Compiled{lower(graph, topology(), request, backend_.wants_optimized())});
+      Compiled{lower(graph, topology(), request, backend_->wants_optimized())});
   compiled->survey = survey(graph, topology(), request, compiled->lowered.plan);
   if (initialized && !compiled->survey.feeds.empty()) {
     fail(R"(the initializer of variable "{}" depends on placeholder "{}")",
@@ -181,7 +168,7 @@ void* Session::arena_for(const Compiled& compiled) {
   if (bytes > arena_bytes_) {
     arena_.reset();
     arena_bytes_ = 0;
-    arena_ = backend_.allocate(bytes, compiled.arena_purpose);
+    arena_ = backend_->allocate(bytes, compiled.arena_purpose);
     arena_bytes_ = bytes;
   }
   return arena_.get();
@@ -207,7 +194,9 @@ std::vector<Array> Session::execute(Compiled& compiled, const Feeds& feeds,
     } else if constexpr (std::is_same_v<Kind, FeedSlot>) {
       return fed.emplace_back(prepare_feed(slot, feeds)).raw_data();
     } else if constexpr (std::is_same_v<Kind, OutputSlot>) {
-      return outputs.emplace_back(allocate_array(slot.dtype, slot.sizes, slot.name)).raw_data();
+      return outputs
+          .emplace_back(new_array(slot.dtype, slot.sizes, row_major_strides(slot.sizes), slot.name))
+          .raw_data();
     } else if constexpr (std::is_same_v<Kind, VariableShard>) {
       const auto used = compiled.variables.find(slot.variable);
       auto& [info, boxes, initializer, shards] =
@@ -215,7 +204,7 @@ std::vector<Array> Session::execute(Compiled& compiled, const Feeds& feeds,
       auto shard = shards.find(slot.box);
       if (shard == shards.end()) {
         const Extents sizes = sizes_of(slot.box);
-        const Block block = backend_.allocate(byte_count(info.dtype, sizes), info.name);
+        const Block block = backend_->allocate(byte_count(info.dtype, sizes), info.name);
         const Array stored(info.dtype, sizes, row_major_strides(sizes), block.get(), block);
         shard = shards.emplace(slot.box, stored).first;
       }
@@ -240,7 +229,7 @@ std::vector<Array> Session::execute(Compiled& compiled, const Feeds& feeds,
       addresses.push_back(std::visit(address_of, slot));
     if (compiled.executable) return;
     compiled.executable =
-        backend_.compile(compiled.lowered.program, uses_of(compiled.lowered.slots));
+        backend_->compile(compiled.lowered.program, uses_of(compiled.lowered.slots));
   });
   lockstep.vote();
   if (!std::exchange(compiled.is_connected, true)) connect(compiled.lowered.program, *callers_);

@@ -40,14 +40,12 @@ struct StoredVariable {
 Request to_request(const Graph& graph, const std::vector<Tensor>& outputs,
                    const std::vector<Update>& updates);
 
-/// A new C-ordered array. A MemoryError names the purpose.
-Array allocate_array(DType dtype, const Extents& shape, std::string_view purpose);
-
 /// Compiling reads the graph and never the variables' values; calling does the opposite. So each
 /// has its own lock, and a call needs nothing from the thread that builds the graph.
 class Session {
  public:
-  Session(Graph graph, const RuntimeOptions& options);
+  /// The options have a communicator.
+  Session(Graph graph, const RuntimeOptions& options, std::shared_ptr<const Backend> backend);
 
   const Graph& graph() const { return graph_; }
   const Topology& topology() const { return layout_choice_.topology(); }
@@ -59,7 +57,7 @@ class Session {
   Index allocated_bytes();
 
  private:
-  friend class VariableSet;
+  friend class SessionVariables;
 
   std::shared_ptr<Compiled> build(const Request& request, std::optional<int> initialized);
   const std::shared_ptr<StoredVariable>& variable(int index);
@@ -73,7 +71,7 @@ class Session {
   std::shared_ptr<Communicator> callers_;  // Those that compute together: see the constructor.
   LayoutChoice layout_choice_;
   std::optional<Profiler> profiler_;
-  const Backend& backend_;
+  std::shared_ptr<const Backend> backend_;
 
   std::mutex compile_mutex_;
   std::map<int, std::shared_ptr<StoredVariable>> variables_;

@@ -10,8 +10,8 @@
 
 namespace einloom {
 
-class Session;
-struct StoredVariable;
+class Crew;
+class SessionVariables;
 
 /// A runtime's variables, on their way to or from files. All the ranks make the same call, each
 /// reads or writes just its own shards, and if it fails on one it throws on all.
@@ -32,20 +32,10 @@ class VariableSet {
 
  private:
   friend class Runtime;
-  VariableSet(std::shared_ptr<Session> session, const std::map<std::string, Tensor>* named);
+  VariableSet(std::shared_ptr<Crew> crew, const std::map<std::string, Tensor>* named);
 
-  struct Entry {
-    io::TensorInfo info;  // With its name in the file.
-    std::shared_ptr<StoredVariable> variable;
-    bool is_optional;
-  };
-  std::vector<io::TensorBox> boxes_to_write(bool with_optional) const;
-  void read(const io::Path& path, bool is_transposed) const;
-  std::uint64_t fingerprint(std::string_view action) const;
-
-  std::shared_ptr<Session> session_;
-  std::vector<Entry> entries_;
-  bool is_everything_;
+  std::shared_ptr<Crew> crew_;
+  std::vector<std::shared_ptr<const SessionVariables>> parts_;
 };
 
 }  // namespace einloom

@@ -63,7 +63,7 @@ class CpuBackend final : public HostBackend {
 
 }  // namespace
 
-const Backend& backend() {
+const HostBackend& backend() {
   static const CpuBackend instance;
   return instance;
 }

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "einloom/program/backend.h"
+#include "einloom/program/host_backend.h"
 
 namespace einloom::cpu {
 
-const Backend& backend();
+const HostBackend& backend();
 
 }  // namespace einloom::cpu

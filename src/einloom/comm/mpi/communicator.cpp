@@ -102,7 +102,7 @@ void MpiCommunicator::prepare(const Transfer& transfer) {
 }
 
 void MpiCommunicator::start(const Transfer& transfer, const std::byte* sent, std::byte* received) {
-  for (const Transfer::Range& range : transfer.sends) bytes_sent_ += range.bytes;
+  count_as_sent(transfer);
   auto& [requests, send_counts, send_offsets, receive_counts, receive_offsets] =
       flights_[&transfer];
   if (!is_native(transfer)) return start_messages(transfer, sent, received, requests);

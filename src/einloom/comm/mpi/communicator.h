@@ -22,7 +22,6 @@ class MpiCommunicator final : public Communicator {
   void wait(const Transfer& transfer, Idle idle) override;
   void wait_for_all(Idle idle) override;
   void progress() override;
-  Index bytes_sent() const override { return bytes_sent_; }
 
   Ballot vote(const Ballot& own, Idle idle) override;
   std::string broadcast(std::string text, int root) override;
@@ -56,7 +55,6 @@ class MpiCommunicator final : public Communicator {
   Ballot ballot_;
   std::vector<MPI_Request> vote_;
   bool has_departed_ = false;
-  std::atomic<Index> bytes_sent_ = 0;
 };
 
 }  // namespace einloom::mpi

@@ -16,7 +16,8 @@ struct DotDimensions {
   std::vector<int> rhs_batch;
 };
 
-/// The least precision that a caller accepts. Einloom computes every one as Highest.
+/// The least precision that a caller accepts. High lets a GPU use TensorFloat-32 for float32.
+/// Everything else is computed as Highest.
 enum class Precision : std::uint8_t { Default, High, Highest };
 
 /// From "default", "high" or "highest", in either case.

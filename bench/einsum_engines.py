@@ -41,40 +41,62 @@ def _numpy_optimized(case: Case, operands: list[np.ndarray]) -> Prepared:
     return lambda: np.asarray(call(), order="C"), np.asarray
 
 
-def _torch(case: Case, operands: list[np.ndarray], compiled: bool = False) -> Prepared:
+def to_tensors(operands: list[np.ndarray]) -> list[Any]:
+    """PyTorch's tensors over the same memory."""
+    import torch
+
+    if operands[0].dtype == ml_dtypes.bfloat16:
+        return [torch.from_numpy(x.view(np.int16)).view(torch.bfloat16) for x in operands]
+    return [torch.from_numpy(x) for x in operands]
+
+
+def read_tensor(result: Any) -> np.ndarray:
+    """The other way."""
+    import torch
+
+    if result.dtype == torch.bfloat16:
+        return result.cpu().view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+    return result.cpu().numpy()
+
+
+def torch_call(case: Case, tensors: list[Any], compiled: bool) -> Callable[[], Any] | None:
+    """PyTorch's call, wherever the tensors lie."""
     import torch
 
     equation = case["equation"]
-    if case["dtype"] == "bfloat16":
-        tensors = [torch.from_numpy(x.view(np.int16)).view(torch.bfloat16) for x in operands]
-    else:
-        tensors = [torch.from_numpy(x) for x in operands]
 
     def compute(*inputs: Any) -> Any:
         if case["dtype"] == "int8":
             return torch._int_mm(inputs[0], inputs[1] if equation == "ij,jk->ik" else inputs[1].T)
         return torch.einsum(equation, *inputs).contiguous()
 
-    def read(result: Any) -> np.ndarray:
-        if case["dtype"] == "bfloat16":
-            return result.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
-        return result.numpy()
-
     if case["dtype"] == "int8" and equation not in ("ij,jk->ik", "ij,kj->ik"):
         return None
     if compiled:
         torch.compiler.reset()
-    return partial(torch.compile(compute, dynamic=False) if compiled else compute, *tensors), read
+    return partial(torch.compile(compute, dynamic=False) if compiled else compute, *tensors)
 
 
-def _jax(case: Case, operands: list[np.ndarray]) -> Prepared:
+def _torch(case: Case, operands: list[np.ndarray], compiled: bool = False) -> Prepared:
+    call = torch_call(case, to_tensors(operands), compiled)
+    return call and (call, read_tensor)
+
+
+def jax_call(case: Case, operands: list[np.ndarray]) -> Callable[[], Any]:
+    """JAX's call on its default device, which doesn't wait for the result."""
     import jax
 
     jax.config.update("jax_enable_x64", case["dtype"] in ("float64", "complex128"))
     wide = np.int32 if case["dtype"] == "int8" else None
-    compute = jax.jit(partial(jax.numpy.einsum, case["equation"], preferred_element_type=wide))
-    arrays = [jax.device_put(x) for x in operands]
-    return lambda: compute(*arrays).block_until_ready(), np.asarray
+    einsum = partial(
+        jax.numpy.einsum, case["equation"], precision="highest", preferred_element_type=wide
+    )
+    return partial(jax.jit(einsum), *map(jax.device_put, operands))
+
+
+def _jax(case: Case, operands: list[np.ndarray]) -> Prepared:
+    call = jax_call(case, operands)
+    return lambda: call().block_until_ready(), np.asarray
 
 
 def _tensorflow(case: Case, operands: list[np.ndarray]) -> Prepared:

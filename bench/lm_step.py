@@ -1,6 +1,6 @@
 """Times a language model's training step: forward, backward and AdamW.
 
-    python bench/lm_step.py plain|talking float32|bfloat16 [--peers-python PYTHON]
+    python bench/lm_step.py plain|talking float32|bfloat16 [--device cuda] [--peers-python PYTHON]
 
 The model has pre-norm layers of causal attention and a relu feed-forward part, learned positions
 and an untied output. Talking heads are mixed before and after the softmax. In bfloat16 the weights
@@ -11,6 +11,7 @@ import argparse
 import resource
 import statistics
 import time
+import timeit
 from types import SimpleNamespace
 
 import harness
@@ -44,7 +45,8 @@ def einloom_step(c, inputs, targets):
     x, y = (el.placeholder(mesh, name, shape, "int32") for name in "xy")
     dtype = el.VariableDType(activation_dtype=c.dtype)
     _, loss = model.call_simple(x, y, compute_loss=True, variable_dtype=dtype)
-    step = el.Runtime(mesh.graph).compile([loss], el.optimize.AdamWOptimizer(RATE).minimize(loss))
+    updates = el.optimize.AdamWOptimizer(RATE).minimize(loss)
+    step = el.Runtime(mesh.graph, device=c.device).compile([loss], updates)
     return lambda: float(step(x=inputs, y=targets)[0])
 
 
@@ -76,10 +78,11 @@ def torch_step(c, inputs, targets, compiled):
     import torch
     from torch.nn import functional
 
-    weights = {k: torch.tensor(w, requires_grad=True) for k, w in initial_weights(c).items()}
+    weights = initial_weights(c)
+    weights = {k: torch.tensor(w, requires_grad=True, device=c.device) for k, w in weights.items()}
     optimizer = torch.optim.AdamW(weights.values(), RATE, fused=True)
-    inputs, targets = torch.from_numpy(inputs).long(), torch.from_numpy(targets).long()
-    future = torch.ones(c.length, c.length, dtype=torch.bool).triu(1)
+    inputs, targets = (torch.from_numpy(x).long().to(c.device) for x in (inputs, targets))
+    future = torch.ones(c.length, c.length, dtype=torch.bool, device=c.device).triu(1)
 
     def norm(x, scale):
         return functional.rms_norm(x, (c.d_model,), scale, 1e-6)
@@ -99,7 +102,8 @@ def torch_step(c, inputs, targets, compiled):
         logits = peer_logits(c, w, inputs, norm, attend, torch.relu)
         return functional.cross_entropy(logits.float().flatten(0, 1), targets.flatten())
 
-    forward = torch.compile(forward) if compiled else forward
+    if compiled:  # On a GPU, with CUDA graphs.
+        forward = torch.compile(forward, mode="reduce-overhead" if c.device == "cuda" else None)
 
     def step():
         optimizer.zero_grad()
@@ -115,6 +119,9 @@ def jax_step(c, inputs, targets):
     import jax
     import jax.numpy as jnp
 
+    if c.dtype == "float32":  # On a GPU, its default would round to TensorFloat-32.
+        jax.config.update("jax_default_matmul_precision", "highest")
+
     def norm(x, scale):
         wide = x.astype("float32")
         return (wide * jax.lax.rsqrt((wide**2).mean(-1, keepdims=True) + 1e-6) * scale).astype(
@@ -125,6 +132,10 @@ def jax_step(c, inputs, targets):
         return x if matrix is None else jnp.einsum("bhij,hg->bgij", x, matrix)
 
     def attend(qkv, before, after):
+        if before is None and c.device == "cuda" and c.dtype != "float32":
+            q, k, v = jnp.moveaxis(qkv, 2, 0)
+            y = jax.nn.dot_product_attention(q, k, v, is_causal=True, implementation="cudnn")
+            return y.swapaxes(1, 2)
         q, k, v = qkv.transpose(2, 0, 3, 1, 4)
         logits = mix(q * c.d_kv**-0.5 @ k.mT, before)
         logits = jnp.where(jnp.tri(c.length, dtype=bool), logits, -jnp.inf)
@@ -161,7 +172,8 @@ def jax_step(c, inputs, targets):
     return step
 
 
-def measure(engine, case):
+def warm_step(engine, case):
+    """The step, after a few in which the loss fell, and the seconds that the first one took."""
     c = SimpleNamespace(**case)
     tokens = np.random.default_rng(0).integers(1, c.vocab, (c.batch, c.length + 1), np.int32)
     data = tokens[:, :-1].copy(), tokens[:, 1:].copy()
@@ -173,14 +185,16 @@ def measure(engine, case):
         step = {"einloom": einloom_step, "jax": jax_step}[engine](c, *data)
     first_loss = step()
     first = time.perf_counter() - start
-    step()
-    times = []
-    for _ in range(c.steps):
-        start = time.perf_counter()
+    for _ in range(1 if c.device == "cpu" else 10):  # CUDA graphs are recorded in later calls.
         loss = step()
-        times.append(time.perf_counter() - start)
     if not loss < first_loss:
         raise RuntimeError(f"the loss went from {first_loss} to {loss}")
+    return step, first
+
+
+def measure(engine, case):
+    step, first = warm_step(engine, case)
+    times = timeit.repeat(step, number=1, repeat=case["steps"])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return statistics.median(times), peak, first
 
@@ -192,6 +206,7 @@ def main():
     )
     parser.add_argument("attention", choices=["plain", "talking"])
     parser.add_argument("dtype", choices=["float32", "bfloat16"])
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     for name, size in (SIZES | {"steps": 9}).items():
         flag = "--" + name.replace("_", "-")
         parser.add_argument(flag, type=int, default=size, metavar="N", help=f"(default: {size})")
@@ -205,11 +220,11 @@ def main():
     for engine in [*peers, harness.OWN_ENGINE]:
         [answer] = harness.run_engine(engine, [vars(arguments)], arguments.peers_python)
         seconds[engine], peak, first = answer
-        print(f"{engine:16}{seconds[engine]:12.3f}{peak:10.0f}{first:21.2f}", flush=True)
+        print(f"{engine:16}{seconds[engine]:12.5f}{peak:10.0f}{first:21.2f}", flush=True)
     own = seconds.pop(harness.OWN_ENGINE)
     if seconds:
         print(f"{min(seconds.values()) / own:.2f} times as fast as the fastest peer")
-    print(f"median seconds per step: {own:.4f}")
+    print(f"median seconds per step: {own:.5f}")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <new>
 #include <system_error>
 #include <thread>
 
@@ -230,9 +231,23 @@ Block allocate_large(Index bytes, std::string_view purpose) {
           }};
 }
 
+// glibc gives free memory back to the system once there is twice as much as the largest block that
+// it has freed. It never sees our large blocks, so a call with a few medium ones would fault on all
+// their pages each time. Freeing one untouched block raises that limit, as mallopt(3) describes.
+void let_malloc_keep_medium_blocks() {
+  [[maybe_unused]] static const bool done = [] {
+    std::byte* volatile block = new (std::nothrow) std::byte[8 * kLargeBlock];
+    delete[] block;
+    return true;
+  }();
+}
+
 // The reference count and the bytes share one allocation.
 Block allocate_small(Index bytes, std::string_view purpose) {
-  if (bytes >= kCountedBlock) expect_room(bytes, purpose);
+  if (bytes >= kCountedBlock) {
+    expect_room(bytes, purpose);
+    let_malloc_keep_medium_blocks();
+  }
   std::shared_ptr<std::byte[]> owner;
   try {
     owner = std::make_shared_for_overwrite<std::byte[]>(bytes + kAlignment);

@@ -380,8 +380,12 @@ class Worker {
 }  // namespace
 
 void run_attention(const AttentionCall& call, Pointers in, Pointers out) {
+  // Fewer products than this take less time than waking another thread.
+  constexpr double kSharedProducts = 1 << 16;
+  const double products = static_cast<double>(call.batches) * call.softmax_heads * call.queries *
+                          call.keys * (call.key_size + call.value_size);
+  const Index threads = products < kSharedProducts ? 1 : thread_count();
   // A few units of work for each thread even out the load.
-  const Index threads = thread_count();
   const Index wanted = threads == 1 ? 1 : 4 * threads;
   const Index groups = call.batches / call.sharing;
   // All blocks add to the gradients of the keys and values, so that pass keeps them together.

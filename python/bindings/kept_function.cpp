@@ -24,15 +24,8 @@ auto& kept_by_graph =
     *new std::map<std::weak_ptr<GraphData>, std::weak_ptr<KeptFunctions>, std::owner_less<>>;
 auto& lent_references = *new std::vector<nb::object>;
 
-// A Graph is nothing but its shared pointer.
-std::weak_ptr<GraphData> watch(const Graph& graph) {
-  static_assert(std::is_standard_layout_v<Graph> &&
-                sizeof(Graph) == sizeof(std::shared_ptr<GraphData>));
-  return *reinterpret_cast<const std::shared_ptr<GraphData>*>(&graph);
-}
-
 std::shared_ptr<KeptFunctions> kept_by(const Graph& graph) {
-  const auto found = kept_by_graph.find(watch(graph));
+  const auto found = kept_by_graph.find(graph.watch());
   return found == kept_by_graph.end() ? nullptr : found->second.lock();
 }
 
@@ -77,7 +70,7 @@ KeptFunction::KeptFunction(const Graph& graph, const nb::callable& function) {
   }
   all_ = kept_by(graph);
   if (!all_) {
-    all_ = {new KeptFunctions{watch(graph)}, forget};
+    all_ = {new KeptFunctions{graph.watch()}, forget};
     kept_by_graph[all_->graph] = all_;
   }
   index_ = static_cast<Py_ssize_t>(all_->functions.size());

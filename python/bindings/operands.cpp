@@ -7,6 +7,7 @@
 #include "dlpack_exchange.h"
 #include "einloom/backend/cuda/backend.h"
 #include "einloom/base/fail.h"
+#include "gil.h"
 
 namespace nb = nanobind;
 
@@ -168,7 +169,7 @@ std::optional<Array> Operands::read_by_exchange(nb::handle object, const DlpackE
 
 void Operands::finish() const {
   if (!gpu_ || !must_wait_) return;
-  const nb::gil_scoped_release release;
+  const Unlocked unlocked;
   cuda::finish(*gpu_);
 }
 

@@ -27,6 +27,8 @@ class Graph {
   std::string to_string() const;
 
   GraphData& data() const { return *data_; }
+  /// It expires with the last handle.
+  std::weak_ptr<GraphData> watch() const { return data_; }
   bool operator==(const Graph&) const = default;
 
  private:

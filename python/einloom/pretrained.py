@@ -48,7 +48,7 @@ class T5:
         folder = _find_model(name)
         self.mesh = el.Mesh(el.Graph(), "mesh")
         self.network = el.models.T5(self.mesh, folder)
-        tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+        tokenizer = tokenizers.Tokenizer.from_file(folder / "tokenizer.json")
         tokenizer.truncation = tokenizer.padding = None
         # T5 was trained without tokens for stray spaces, which Flan-T5's file would keep.
         tokenizer.piece_normalizer = tokenizers.piece_normalizers.Metaspace(

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "einloom/prim/scalar_math.h"
+
 namespace einloom {
 
 Source Source::through(const IndexMap& map) const {
@@ -105,10 +107,7 @@ int LoopBuilder::apply(ScalarFunction function, DType dtype, std::span<const int
 }
 
 int LoopBuilder::combine(Combiner combiner, int a, int b) {
-  const ScalarFunction extremum =
-      combiner == Combiner::Max ? ScalarFunction::Maximum : ScalarFunction::Minimum;
-  return apply(combiner == Combiner::Sum ? ScalarFunction::Add : extremum, loop_.steps[a].dtype,
-               std::array{a, b});
+  return apply(scalar_math::function_of(combiner), loop_.steps[a].dtype, std::array{a, b});
 }
 
 void LoopBuilder::store(int step, const Source& destination, std::optional<Combiner> combiner) && {

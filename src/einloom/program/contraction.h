@@ -36,9 +36,4 @@ struct ChainStep {
   Index result_bytes;  ///< Zero if it writes the series' result.
 };
 
-struct BoundCall;
-
-/// That of a call of prim::Contract.
-Contraction contraction_of(const BoundCall& bound);
-
 }  // namespace einloom

@@ -23,7 +23,14 @@ namespace {
 
 HostKernel contract_kernel(const BoundCall& bound) {
   if (HostKernel dots = half_dots_kernel(bound)) return dots;
-  return [plan = ContractionPlan(contraction_of(bound))](Pointers inputs, Pointers outputs) {
+  const StridedAccess& lhs = bound.inputs[0];
+  const StridedAccess& rhs = bound.inputs[1];
+  const StridedAccess& out = bound.outputs[0];
+  Contraction contraction{{}, lhs.dtype, rhs.dtype, bound.call.accumulator, out.dtype};
+  for (std::size_t i = 0; i < bound.extents.size(); ++i) {
+    contraction.loops.push_back({bound.extents[i], lhs.strides[i], rhs.strides[i], out.strides[i]});
+  }
+  return [plan = ContractionPlan(contraction)](Pointers inputs, Pointers outputs) {
     plan.run(inputs[0], inputs[1], outputs[0]);
   };
 }

@@ -4,7 +4,8 @@
 
 namespace einloom {
 
-AttentionCall::AttentionCall(const BoundCall& bound) : spec(bound.as<prim::Attention>()->spec) {
+AttentionCall::AttentionCall(const BoundCall& bound)
+    : spec(bound.call.as<prim::Attention>()->spec) {
   const auto loops_of = [&](int axis) {
     std::vector<int> loops;
     for (int loop = 0; loop < std::ssize(spec.axes); ++loop) {

@@ -31,8 +31,8 @@ HostKernel make_kernel(const HostBackend& backend, const Program& program,
   const auto* call = std::get_if<KernelCall>(&instruction.operation);
   if (call == nullptr) return backend.kernel_for(bind_strides(program, instruction));
   const BoundCall bound{*call, instruction.extents, std::move(inputs), std::move(outputs)};
-  if (bound.as<prim::Callback>() != nullptr) return callback_kernel(bound, backend);
-  if (bound.as<prim::Overwrite>() != nullptr) return overwrite_kernel(backend, bound);
+  if (bound.call.as<prim::Callback>() != nullptr) return callback_kernel(bound, backend);
+  if (bound.call.as<prim::Overwrite>() != nullptr) return overwrite_kernel(backend, bound);
   return backend.kernel_for(bound);
 }
 

@@ -16,11 +16,6 @@ struct BoundCall {
   Extents extents;
   std::vector<StridedAccess> inputs;
   std::vector<StridedAccess> outputs;
-
-  template <class Kind>
-  const Kind* as() const {
-    return dynamic_cast<const Kind*>(call.primitive.get());
-  }
 };
 
 /// One kernel in place of consecutive instructions. Its `inputs` are the inputs and then the

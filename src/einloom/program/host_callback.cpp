@@ -40,7 +40,7 @@ HostKernel callback_kernel(const BoundCall& given, const HostBackend& backend) {
   return [call = given.call, extents = given.extents, reads = given.inputs, writes = given.outputs,
           &backend](Pointers inputs, Pointers outputs) {
     const BoundCall bound{call, extents};
-    const prim::Callback& callback = *bound.as<prim::Callback>();
+    const prim::Callback& callback = *bound.call.as<prim::Callback>();
     const Signature& signature = callback.signature;
     std::vector<Array> arguments;
     arguments.reserve(inputs.size());

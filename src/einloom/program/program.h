@@ -41,6 +41,12 @@ struct KernelCall {
   std::shared_ptr<const Primitive> primitive;
   Extents origin;  ///< The global coordinates of the loops' first point.
   DType accumulator;
+
+  /// Null if the primitive is of another kind.
+  template <class Kind>
+  const Kind* as() const {
+    return dynamic_cast<const Kind*>(primitive.get());
+  }
 };
 
 struct Program;

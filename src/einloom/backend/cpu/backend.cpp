@@ -43,14 +43,14 @@ class CpuBackend final : public HostBackend {
   }
 
   HostKernel kernel_for(const BoundCall& bound) const override {
-    if (bound.as<prim::Fft>() != nullptr) return fft_kernel(bound);
-    if (bound.as<prim::Attention>() != nullptr) return attention_kernel(bound);
-    if (bound.as<prim::Contract>() != nullptr) return contract_kernel(bound);
-    if (bound.as<prim::Gather>() != nullptr) return gather_kernel(bound);
-    if (bound.as<prim::Scatter>() != nullptr) return scatter_kernel(bound);
-    if (bound.as<prim::Cumulate>() != nullptr) return cumulate_kernel(bound);
-    if (bound.as<prim::TopK>() != nullptr) return top_k_kernel(bound);
-    if (bound.as<prim::MergeTopK>() != nullptr) return merge_top_k_kernel(bound);
+    if (bound.call.as<prim::Fft>() != nullptr) return fft_kernel(bound);
+    if (bound.call.as<prim::Attention>() != nullptr) return attention_kernel(bound);
+    if (bound.call.as<prim::Contract>() != nullptr) return contract_kernel(bound);
+    if (bound.call.as<prim::Gather>() != nullptr) return gather_kernel(bound);
+    if (bound.call.as<prim::Scatter>() != nullptr) return scatter_kernel(bound);
+    if (bound.call.as<prim::Cumulate>() != nullptr) return cumulate_kernel(bound);
+    if (bound.call.as<prim::TopK>() != nullptr) return top_k_kernel(bound);
+    if (bound.call.as<prim::MergeTopK>() != nullptr) return merge_top_k_kernel(bound);
     fail("the CPU back end has no kernel for {}", bound.call.primitive->name());
   }
 

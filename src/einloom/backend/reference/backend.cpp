@@ -64,15 +64,15 @@ class ReferenceBackend final : public HostBackend {
   }
 
   HostKernel kernel_for(const BoundCall& bound) const override {
-    if (bound.as<prim::Attention>() != nullptr) return attention_kernel(bound);
-    if (bound.as<prim::Cumulate>() != nullptr) return cumulate_kernel(bound);
-    if (bound.as<prim::TopK>() != nullptr || bound.as<prim::MergeTopK>() != nullptr) {
+    if (bound.call.as<prim::Attention>() != nullptr) return attention_kernel(bound);
+    if (bound.call.as<prim::Cumulate>() != nullptr) return cumulate_kernel(bound);
+    if (bound.call.as<prim::TopK>() != nullptr || bound.call.as<prim::MergeTopK>() != nullptr) {
       return top_k_kernel(bound);
     }
     SumOfTerms sum{bound.extents, bound.inputs, bound.outputs[0], bound.call.accumulator};
-    if (bound.as<prim::Contract>() != nullptr) return sum;
-    if (bound.as<prim::Fft>() != nullptr) return fft_kernel(bound);
-    if (bound.as<prim::Gather>() != nullptr || bound.as<prim::Scatter>() != nullptr) {
+    if (bound.call.as<prim::Contract>() != nullptr) return sum;
+    if (bound.call.as<prim::Fft>() != nullptr) return fft_kernel(bound);
+    if (bound.call.as<prim::Gather>() != nullptr || bound.call.as<prim::Scatter>() != nullptr) {
       sum.first_index = bound.call.origin[0];
       return sum;
     }

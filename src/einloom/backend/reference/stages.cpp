@@ -23,7 +23,7 @@ template <class Wide>
 HostKernel running_sums(const BoundCall& bound) {
   return [extents = bound.extents, x = bound.inputs[0], totals = bound.inputs[1],
           y = bound.outputs[0], own_part = bound.call.origin[1],
-          how = *bound.as<prim::Cumulate>()](Pointers in, Pointers out) {
+          how = *bound.call.as<prim::Cumulate>()](Pointers in, Pointers out) {
     for_each_row(extents, [&](Extents point) {
       Wide sum = 0;
       for (point[2] = 0; point[2] < extents[2]; ++point[2]) {

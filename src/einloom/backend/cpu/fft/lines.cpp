@@ -212,7 +212,7 @@ namespace einloom::cpu {
 
 HostKernel fft_kernel(const BoundCall& bound) {
   const fft::Pass pass =
-      fft::pass_of(*bound.as<prim::Fft>(), bound.extents, bound.inputs[0], bound.outputs[0]);
+      fft::pass_of(*bound.call.as<prim::Fft>(), bound.extents, bound.inputs[0], bound.outputs[0]);
   return [plan = fft::LinePlan(pass)](Pointers inputs, Pointers outputs) {
     rows::parallel_ranges(plan.block_count(), plan.block_bytes(), [&](Index begin, Index end) {
       const Block scratch = allocate(plan.scratch_bytes(), "an FFT's scratch memory");

@@ -27,8 +27,8 @@ class Scan {
         rows_(loops_of(bound, prim::kStageFactors)),
         total_step_(bound.inputs[1].strides[2]),
         earlier_parts_{0, bound.call.origin[1]},
-        exclusive_(bound.as<prim::Cumulate>()->exclusive) {
-    if (bound.as<prim::Cumulate>()->reverse) {
+        exclusive_(bound.call.as<prim::Cumulate>()->exclusive) {
+    if (bound.call.as<prim::Cumulate>()->reverse) {
       start_ = along_.step * (along_.extent - 1);
       along_.step = along_.step * -1;
       earlier_parts_ = {earlier_parts_.end + 1, bound.extents[2]};

@@ -142,7 +142,7 @@ HostKernel top_k_kernel(const BoundCall& bound) {
   std::vector<Loop> loops = loops_of(bound, 0);
   for (std::size_t i = 0; i < loops.size(); ++i) loops[i].step.second = bound.outputs[0].strides[i];
   // A dimension of size 1 is whole in one part even where it is split, and then is merged.
-  const prim::TopK& top_k = *bound.as<prim::TopK>();
+  const prim::TopK& top_k = *bound.call.as<prim::TopK>();
   const bool last_only = top_k.last_only && top_k.length == loops[0].extent && loops[2].extent > 1;
   const Nest rows({loops.begin() + prim::kStageFactors, loops.end()});
   return visit_select_kernels(bound.inputs[0].dtype, [&]<class T>(const SelectKernels<T>& kernels) {

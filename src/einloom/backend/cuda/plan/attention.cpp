@@ -22,7 +22,7 @@ int axes_of_input(const prim::AttentionSpec& spec, int input, bool is_upstream) 
 }  // namespace
 
 PlacedAttention::PlacedAttention(const PlacedCall& placed)
-    : spec(placed.as<prim::Attention>()->spec) {
+    : spec(placed.call.as<prim::Attention>()->spec) {
   Loops factors;
   std::vector<int> roles;
   const auto add_loops = [&](int role) {

@@ -20,7 +20,7 @@ void drop_imaginary_part(Recipe& recipe, Extents extents, int axis, Index entry,
 }  // namespace
 
 void plan_fft(Recipe& recipe, const PlacedCall& placed) {
-  const prim::Fft& fft = *placed.as<prim::Fft>();
+  const prim::Fft& fft = *placed.call.as<prim::Fft>();
   const Extents& extents = placed.extents;
   const int from = fft.axis;
   const int to = fft.result_factor(extents.size());

@@ -11,11 +11,6 @@ struct PlacedCall {
   Extents extents;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
-
-  template <class Kind>
-  const Kind* as() const {
-    return dynamic_cast<const Kind*>(call.primitive.get());
-  }
 };
 
 void plan_gather(Recipe& recipe, const PlacedCall& placed);

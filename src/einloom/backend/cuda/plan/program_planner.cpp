@@ -18,8 +18,7 @@ namespace {
 
 const prim::AttentionSpec* attention_spec(const Instruction& instruction) {
   const auto* call = std::get_if<KernelCall>(&instruction.operation);
-  const auto* attention =
-      call == nullptr ? nullptr : dynamic_cast<const prim::Attention*>(call->primitive.get());
+  const auto* attention = call == nullptr ? nullptr : call->as<prim::Attention>();
   return attention == nullptr ? nullptr : &attention->spec;
 }
 
@@ -164,23 +163,23 @@ void ProgramPlanner::plan(Recipe& recipe, const Instruction& instruction) const 
     return plan_loop(recipe, std::move(placed));
   }
   const PlacedCall placed = placed_call(instruction);
-  if (placed.as<prim::Contract>() != nullptr) {
+  if (placed.call.as<prim::Contract>() != nullptr) {
     return plan_product(recipe, placed.extents, placed.inputs[0], placed.inputs[1],
                         placed.outputs[0], placed.call.accumulator);
   }
-  if (placed.as<prim::Attention>() != nullptr) {
+  if (placed.call.as<prim::Attention>() != nullptr) {
     PlacedAttention attention(placed);
     if (!suits_tiles(attention, recipe.target)) return plan_stored_attention(recipe, attention);
     attention.is_causal = is_causal(instruction);
     if (saved_.contains(&instruction)) attention.saved = saved_.at(&instruction).place;
     return plan_tiled_attention(recipe, attention);
   }
-  if (placed.as<prim::Gather>() != nullptr) return plan_gather(recipe, placed);
-  if (placed.as<prim::Scatter>() != nullptr) return plan_scatter(recipe, placed);
-  if (placed.as<prim::Overwrite>() != nullptr) return plan_overwrite(recipe, placed);
-  if (placed.as<prim::Cumulate>() != nullptr) return plan_cumulate(recipe, placed);
-  if (placed.as<prim::Fft>() != nullptr) return plan_fft(recipe, placed);
-  if (placed.as<prim::TopK>() != nullptr || placed.as<prim::MergeTopK>() != nullptr)
+  if (placed.call.as<prim::Gather>() != nullptr) return plan_gather(recipe, placed);
+  if (placed.call.as<prim::Scatter>() != nullptr) return plan_scatter(recipe, placed);
+  if (placed.call.as<prim::Overwrite>() != nullptr) return plan_overwrite(recipe, placed);
+  if (placed.call.as<prim::Cumulate>() != nullptr) return plan_cumulate(recipe, placed);
+  if (placed.call.as<prim::Fft>() != nullptr) return plan_fft(recipe, placed);
+  if (placed.call.as<prim::TopK>() != nullptr || placed.call.as<prim::MergeTopK>() != nullptr)
     return plan_top_k(recipe, placed);
   fail("the CUDA back end has no kernel for {}", placed.call.primitive->name());
 }

@@ -45,7 +45,7 @@ class Selection {
         row_count_(count_of(placed.extents, rows_)),
         candidates_(placed.extents[0] * placed.extents[1]),
         wanted_(placed.extents[2]),
-        merges_(placed.as<prim::MergeTopK>() != nullptr) {}
+        merges_(placed.call.as<prim::MergeTopK>() != nullptr) {}
 
   void plan() {
     Lists lists = list_tiles();
@@ -132,7 +132,7 @@ class Selection {
 }  // namespace
 
 void plan_cumulate(Recipe& recipe, const PlacedCall& placed) {
-  const prim::Cumulate& how = *placed.as<prim::Cumulate>();
+  const prim::Cumulate& how = *placed.call.as<prim::Cumulate>();
   const Extents& extents = placed.extents;
   const Operand x = how.reverse ? reversed(placed.inputs[0], extents) : placed.inputs[0];
   const Operand y = how.reverse ? reversed(placed.outputs[0], extents) : placed.outputs[0];

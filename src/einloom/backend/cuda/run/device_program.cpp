@@ -58,8 +58,7 @@ void DeviceProgram::add(const ProgramPlanner& planner, const Instruction& instru
       steps_.insert(steps_.end() - 1, std::move(step));
       return;
     }
-  } else if (call != nullptr &&
-             dynamic_cast<const prim::Callback*>(call->primitive.get()) != nullptr) {
+  } else if (call != nullptr && call->as<prim::Callback>() != nullptr) {
     step.control = callback_on_host(*station_, planner, instruction);
   } else {
     Routine routine(station_->queue.device(), station_->target,

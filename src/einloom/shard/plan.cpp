@@ -12,68 +12,28 @@
 #include "einloom/prim/loop.h"
 #include "einloom/prim/split.h"
 #include "einloom/prim/view.h"
+#include "einloom/shard/factor_splits.h"
 #include "einloom/shard/fourier_route.h"
-#include "einloom/shard/usage.h"
+#include "einloom/shard/plan_draft.h"
 
 namespace einloom {
 namespace {
-
-// Factors of the result choose first. A mesh axis that a whole factor can't use goes to the
-// parallel factor with the longest parts, which makes an all-gather an all-to-all.
-// Mesh axes that are still free then stay on the axes of `inherited`, which are the first factors.
-std::vector<Split> split_factors(const Grid& grid, const std::vector<Factor>& factors,
-                                 const Placement* inherited) {
-  std::vector<Split> splits;
-  splits.reserve(factors.size());
-  for (const Factor& factor : factors) splits.push_back({factor.extent});
-  const auto longest_parallel = [&]() -> Split* {
-    Split* best = nullptr;
-    Index longest = 1;
-    for (std::size_t i = 0; i < factors.size(); ++i) {
-      const Index length = splits[i].extent / grid.count(splits[i].axes);
-      if (factors[i].role != Role::Parallel || length <= longest) continue;
-      best = &splits[i];
-      longest = length;
-    }
-    return best;
-  };
-  MeshAxes taken;
-  const auto claim = [&](std::size_t factor, const MeshAxes& axes) {
-    for (const int axis : axes) {
-      Split* split = factors[factor].role == Role::Whole ? longest_parallel() : &splits[factor];
-      if (split == nullptr || overlap(taken, {axis})) continue;
-      split->axes.push_back(axis);
-      taken.push_back(axis);
-    }
-  };
-  for (const Role role : {Role::Parallel, Role::Reduced, Role::Whole}) {
-    for (std::size_t i = 0; i < factors.size(); ++i) {
-      if (factors[i].role == role) claim(i, grid.axes_of(factors[i].name));
-    }
-  }
-  static_assert(kMaxProcessors <= kMostParts);
-  for (std::size_t i = 0; i < factors.size(); ++i) {
-    const Role role = factors[i].role;
-    if (role != Role::OwnPart && role != Role::EveryPart) continue;
-    const MeshAxes axes = grid.axes_of(factors[i].name);
-    splits[i] = {grid.count(axes), role == Role::OwnPart ? axes : MeshAxes()};
-  }
-  for (std::size_t i = 0; inherited != nullptr && i < inherited->axes.size(); ++i) {
-    claim(i, inherited->axes[i].mesh_axes());
-  }
-  return splits;
-}
 
 bool is_view(const Primitive& primitive) {
   return dynamic_cast<const prim::View*>(&primitive) != nullptr ||
          dynamic_cast<const prim::SplitAxis*>(&primitive) != nullptr;
 }
 
+// Decides how each node is split, in the graph's order.
 class Planner {
  public:
   Planner(const GraphData& graph, const Topology& topology, const Usage& usage,
           const std::vector<int>* excerpt)
-      : graph_(graph), topology_(topology), usage_(usage), excerpt_(excerpt) {}
+      : graph_(graph),
+        topology_(topology),
+        usage_(usage),
+        excerpt_(excerpt),
+        draft_(graph, topology, usage) {}
 
   Plan run(const Request& request) && {
     local_ = request.local;
@@ -81,13 +41,14 @@ class Planner {
     for (const ValueId output : request.outputs) {
       const Placement need =
           local_.contains(output) ? place_value(graph_, topology_, output) : everywhere(output);
-      plan_.outputs.push_back(obtain(output, need, {}));
+      draft_.plan.outputs.push_back(draft_.obtain(output, need, {}));
     }
     for (const auto [variable, value] : request.updates) {
       expect_legal(graph_.variables[variable].value);
-      plan_.updates.push_back(obtain(value, place_variable(graph_, topology_, variable), {}));
+      draft_.plan.updates.push_back(
+          draft_.obtain(value, place_variable(graph_, topology_, variable), {}));
     }
-    return std::move(plan_);
+    return std::move(draft_.plan);
   }
 
  private:
@@ -95,12 +56,12 @@ class Planner {
 
   Plan run_body(const Placed& parameters, const Placed& targets, int loop) && {
     for (const auto& [value, placement] : parameters) {
-      plan_.parameters.push_back(hold(value, graph_.values[value].dtype, placement));
-      holdings_[value] = {plan_.parameters.back()};
+      draft_.plan.parameters.push_back(draft_.settle(value, placement));
     }
     plan_nodes();
-    for (const auto& [value, need] : targets) plan_.outputs.push_back(obtain(value, need, loop));
-    return std::move(plan_);
+    for (const auto& [value, need] : targets)
+      draft_.plan.outputs.push_back(draft_.obtain(value, need, loop));
+    return std::move(draft_.plan);
   }
 
   void plan_nodes() {
@@ -112,7 +73,7 @@ class Planner {
         plan_loop(index, *loop);
       } else if (dynamic_cast<const prim::Alias*>(primitive) != nullptr) {
         for (std::size_t i = 0; i < node.results.size(); ++i) {
-          holdings_[node.results[i]] = {obtain_home(node.operands[i], index)};
+          draft_.set_home(node.results[i], draft_.obtain_home(node.operands[i], index));
         }
       } else if (dynamic_cast<const prim::Parameter*>(primitive) != nullptr) {
         fail("a tensor of shape {} from a loop's body is used outside it. Return it from the body.",
@@ -132,9 +93,7 @@ class Planner {
   void plan_loop(int index, const prim::Loop& loop) {
     const Node& node = graph_.nodes[index];
     const prim::LoopBody& body = loop.body;
-    const auto by_rules = [&](ValueId value) {
-      return place_by_rules(grid_of(graph_, topology_, value), shape_of(value));
-    };
+    const auto by_rules = [&](ValueId value) { return place_value(graph_, topology_, value); };
     const auto with_steps = [&](Placement placement) {
       const Index count = loop.trip_count.value_or(0);
       placement.axes.insert(placement.axes.begin(), {count, IndexExpr::of(0), {{count}}});
@@ -146,8 +105,7 @@ class Planner {
     auto operand = node.operands.begin();
     auto result = node.results.begin();
     const auto add_result = [&](const Placement& placement) {
-      repeat.results.push_back(hold(*result, graph_.values[*result].dtype, placement));
-      holdings_[*result] = {repeat.results.back()};
+      repeat.results.push_back(draft_.settle(*result, placement));
     };
     for (std::size_t i = 0; i < body.carried.size(); ++i, ++result) {
       // Every process must see the condition, even one that has no processor of its mesh.
@@ -156,16 +114,16 @@ class Planner {
           is_condition ? everywhere(body.carried[i]) : by_rules(body.carried[i]);
       parameters.emplace_back(body.carried[i], placement);
       targets.emplace_back(body.next[i], placement);
-      repeat.operands.push_back(obtain(*operand++, placement, index));
+      repeat.operands.push_back(draft_.obtain(*operand++, placement, index));
       add_result(placement);
     }
     for (const ValueId entry : body.sliced) {
       parameters.emplace_back(entry, by_rules(entry));
-      repeat.operands.push_back(obtain(*operand++, with_steps(by_rules(entry)), index));
+      repeat.operands.push_back(draft_.obtain(*operand++, with_steps(by_rules(entry)), index));
     }
     for (const ValueId captured : body.captured) {
-      repeat.operands.push_back(obtain_home(*operand++, index));
-      parameters.emplace_back(captured, plan_.holdings[repeat.operands.back()].placement);
+      repeat.operands.push_back(draft_.obtain_home(*operand++, index));
+      parameters.emplace_back(captured, draft_.plan.holdings[repeat.operands.back()].placement);
     }
     for (auto entry = body.stacked.begin(); entry != body.stacked.end(); ++entry, ++result) {
       if (usage_.of(*result).count == 0) {
@@ -177,53 +135,10 @@ class Planner {
     }
     Planner inner(graph_, topology_, usage_.bodies.at(index), excerpt_);
     repeat.body = std::make_shared<Plan>(std::move(inner).run_body(parameters, targets, index));
-    plan_.steps.emplace_back(std::move(repeat));
-  }
-
-  int obtain_home(ValueId value, int user) {
-    return obtain(value, home_of(value).placement.resolved(), user);
+    draft_.plan.steps.emplace_back(std::move(repeat));
   }
 
   const Shape& shape_of(ValueId value) const { return graph_.values[value].shape; }
-  const Plan::Holding& home_of(ValueId value) { return plan_.holdings[holdings_of(value)[0]]; }
-
-  std::vector<int>& holdings_of(ValueId value) {
-    std::vector<int>& holdings = holdings_[value];
-    if (holdings.empty()) {  // Its producer is outside the excerpt.
-      const Grid& grid = grid_of(graph_, topology_, value);
-      holdings = {hold(value, graph_.values[value].dtype, place_whole(grid, shape_of(value)))};
-    }
-    return holdings;
-  }
-
-  int hold(ValueId value, DType dtype, Placement placement) {
-    plan_.holdings.push_back({value, dtype, std::move(placement)});
-    return static_cast<int>(plan_.holdings.size()) - 1;
-  }
-
-  int move(int from, Placement need, std::optional<int> user, Scalar fill = 0) {
-    const ValueId value = plan_.holdings[from].value;
-    const int to = hold(value, graph_.values[value].dtype, std::move(need));
-    plan_.steps.emplace_back(Plan::Move{from, to, user, fill});
-    return to;
-  }
-
-  int obtain(ValueId value, const Placement& need, std::optional<int> user) {
-    std::vector<int>& holdings = holdings_of(value);
-    if (const Placement& home = home_of(value).placement; !home.partial.empty()) {
-      const auto [uses, is_only_stored] = usage_.of(value);
-      // The only user of a partial value may take just its own part: a reduce-scatter.
-      if (uses == 1 && covers(home, need)) return move(holdings[0], need, user);
-      const bool scatters =
-          is_only_stored && !home.grid->storage_axes().empty() && covers(home, need);
-      holdings = {move(holdings[0], scatters ? need : home.resolved(), user)};
-    }
-    for (const int holding : holdings) {
-      if (covers(plan_.holdings[holding].placement, need)) return holding;
-    }
-    holdings.push_back(move(holdings[0], need, user));
-    return holdings.back();
-  }
 
   void expect_legal(ValueId id) const {
     const Value& value = graph_.values[id];
@@ -250,11 +165,11 @@ class Planner {
     }
     bool is_free = input != nullptr || dynamic_cast<const prim::Iota*>(primitive) != nullptr;
     if (is_view(*primitive)) {
-      const Placement& home = home_of(node.operands[0]).placement;
+      const Placement& home = draft_.home_of(node.operands[0]).placement;
       is_free = home.grid == &grid && home.partial.empty() && home.mesh_axes().empty();
     }
     if (!is_free || local_.contains(node.results[0]))
-      return split_factors(grid, node.signature.factors, nullptr);
+      return split_factors(grid, node.signature.factors);
     for (const Factor& factor : node.signature.factors) splits.push_back({factor.extent});
     return splits;
   }
@@ -268,8 +183,9 @@ class Planner {
       const ValueId field = node.operands[0];
       std::vector<Factor> axes;
       for (const auto& [name, size] : shape_of(field)) axes.push_back({name, size});
-      for (FourierStep& step : route_transforms(
-               graph_, usage_, grid, index, split_factors(grid, axes, &home_of(field).placement))) {
+      for (FourierStep& step :
+           route_transforms(graph_, usage_, grid, index,
+                            split_factors(grid, axes, &draft_.home_of(field).placement))) {
         routed_.emplace(step.node, std::move(step));
       }
     }
@@ -281,14 +197,14 @@ class Planner {
   bool carries_partials(const Node& node, const std::vector<Split>& factors,
                         const std::vector<Placement>& needs) {
     if (needs.empty()) return false;
-    for (const ValueId operand : node.operands) holdings_of(operand);  // Keeps `first` valid.
-    const Placement& first = home_of(node.operands[0]).placement;
+    for (const ValueId operand : node.operands) draft_.home_index(operand);  // Keeps `first` valid.
+    const Placement& first = draft_.home_of(node.operands[0]).placement;
     if (first.partial.empty() || !node.primitive->is_linear(first.combiner)) return false;
     for (const Split& split : factors) {
       if (overlap(split.axes, first.partial)) return false;
     }
     for (std::size_t i = 0; i < needs.size(); ++i) {
-      const auto& [value, dtype, home] = home_of(node.operands[i]);
+      const auto& [value, dtype, home] = draft_.home_of(node.operands[i]);
       if (home.partial != first.partial || home.combiner != first.combiner ||
           usage_.of(value).count != 1 || dtype != graph_.values[value].dtype ||
           shape_of(value).size() < shape_of(node.results[0]).size() || !covers(home, needs[i])) {
@@ -312,12 +228,13 @@ class Planner {
     }
     Combiner combiner = signature.combiner;
     if (carries_partials(node, compute.factors, needs)) {
-      compute.carried = home_of(node.operands[0]).placement.partial;
-      combiner = home_of(node.operands[0]).placement.combiner;
-      for (const ValueId value : node.operands) compute.operands.push_back(holdings_[value][0]);
+      compute.carried = draft_.home_of(node.operands[0]).placement.partial;
+      combiner = draft_.home_of(node.operands[0]).placement.combiner;
+      for (const ValueId value : node.operands)
+        compute.operands.push_back(draft_.home_index(value));
     } else {
       for (std::size_t i = 0; i < needs.size(); ++i) {
-        compute.operands.push_back(obtain(node.operands[i], needs[i], index));
+        compute.operands.push_back(draft_.obtain(node.operands[i], needs[i], index));
       }
     }
 
@@ -335,15 +252,16 @@ class Planner {
       placement.combiner = combiner;
       DType dtype = graph_.values[result].dtype;
       if (!reduced.empty()) dtype = signature.accumulator.value_or(accumulator_type(dtype));
-      compute.results.push_back(hold(result, dtype, std::move(placement)));
-      holdings_[result] = {compute.results.back()};
+      compute.results.push_back(draft_.settle(result, std::move(placement), dtype));
     }
-    plan_.steps.emplace_back(std::move(compute));
+    draft_.plan.steps.emplace_back(std::move(compute));
 
     // An unview's boxes may overlap or leave gaps, so they are no home for its result.
     if (const auto* unview = dynamic_cast<const prim::Unview*>(node.primitive.get())) {
-      int& home = holdings_[node.results[0]][0];
-      home = move(home, place_by_rules(grid, shape_of(node.results[0])), index, unview->fill);
+      const ValueId result = node.results[0];
+      const Placement by_rules = place_by_rules(grid, shape_of(result));
+      draft_.set_home(result,
+                      draft_.move(draft_.home_index(result), by_rules, index, unview->fill));
     }
   }
 
@@ -351,11 +269,9 @@ class Planner {
   const Topology& topology_;
   const Usage& usage_;
   const std::vector<int>* excerpt_;
-  // A value's first holding has every element, and the others are made from it.
-  std::unordered_map<ValueId, std::vector<int>> holdings_;
+  PlanDraft draft_;
   std::unordered_map<int, FourierStep> routed_;  // By node.
   std::set<ValueId> local_;
-  Plan plan_;
 };
 
 }  // namespace

@@ -32,6 +32,10 @@ Grid::Grid(MeshOptions options) : options_(std::move(options)) {
         dimension, mesh_dimension, to_string(shape()));
   }
   for (const std::string& name : options_.split_variables_over) {
+    if (!shape().contains(name)) {
+      fail(R"(split_variables_over has "{}", but the mesh shape {} has no such dimension)", name,
+           to_string(shape()));
+    }
     storage_axes_.push_back(shape().axis_of(name));
   }
   std::vector<int>& listed = options_.processors;

@@ -7,19 +7,9 @@
 
 #include "einloom/backend/cuda/backend.h"
 #include "einloom/base/fail.h"
+#include "einloom/base/launcher.h"
 
 namespace einloom {
-namespace {
-
-// As Open MPI, MPICH and srun give it.
-std::size_t place_on_host() {
-  for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
-    if (const char* text = std::getenv(name)) return std::strtoul(text, nullptr, 10);
-  }
-  return 0;
-}
-
-}  // namespace
 
 DeviceChoice choose_device(std::string name) {
   const char* preset = std::getenv("EINLOOM_DEVICE");
@@ -44,8 +34,7 @@ DeviceChoice choose_device(std::string name) {
     gpus.resize(cuda::device_count());
     std::iota(gpus.begin(), gpus.end(), 0);
   }
-  std::ranges::rotate(gpus,
-                      gpus.begin() + static_cast<std::ptrdiff_t>(place_on_host() % gpus.size()));
+  std::ranges::rotate(gpus, gpus.begin() + place_on_host() % std::ssize(gpus));
   return {DeviceChoice::Kind::Cuda, std::move(gpus)};
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "einloom/base/error.h"
+#include "einloom/base/launcher.h"
 
 namespace einloom::cpu {
 namespace {
@@ -116,6 +117,18 @@ TEST_F(Threads, FollowTheEnvironment) {
   }
   const ScopedVariable ranks("OMPI_COMM_WORLD_LOCAL_SIZE", "4096");
   EXPECT_EQ(default_thread_count(), 1);
+}
+
+TEST_F(Threads, ShareAHostWithTheOtherTasksOfSrun) {
+  const ScopedVariable batch_script("SLURM_TASKS_PER_NODE", "4");
+  EXPECT_EQ(ranks_on_this_host(), 1);
+  const ScopedVariable tasks("SLURM_GTIDS", "9,10,11");
+  const ScopedVariable own_task("SLURM_LOCALID", "2");
+  EXPECT_EQ(ranks_on_this_host(), 3);
+  EXPECT_EQ(place_on_host(), 2);
+  EXPECT_LE(default_thread_count(), std::max(sysconf(_SC_NPROCESSORS_ONLN) / 3, 1L));
+  const ScopedVariable mpirun_within("OMPI_COMM_WORLD_LOCAL_SIZE", "8");
+  EXPECT_EQ(ranks_on_this_host(), 8);
 }
 
 TEST_F(Threads, FollowAffinity) {

@@ -25,6 +25,7 @@
 #include "einloom/backend/cpu/placement.h"
 #include "einloom/base/fail.h"
 #include "einloom/base/interrupt.h"
+#include "einloom/base/launcher.h"
 #include "einloom/base/memory.h"
 #include "einloom/base/sanitizers.h"
 #include "einloom/base/system_limits.h"
@@ -39,14 +40,6 @@ std::optional<int> parse_count(std::string_view text) {
   const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
   if (error != std::errc{} || end != text.end() || count < 1) return std::nullopt;
   return count;
-}
-
-// As the launchers of Open MPI and of MPICH announce it.
-int ranks_on_this_host() {
-  for (const char* name : {"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}) {
-    if (const char* text = std::getenv(name)) return parse_count(text).value_or(1);
-  }
-  return 1;
 }
 
 std::atomic<int> pool_size = 0;  // Zero until first needed.

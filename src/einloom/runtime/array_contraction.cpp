@@ -4,17 +4,11 @@
 
 #include "einloom/base/fail.h"
 #include "einloom/base/memory.h"
+#include "einloom/base/pick.h"
 #include "einloom/runtime/array_copy.h"
 
 namespace einloom {
 namespace {
-
-Extents pick(const Extents& by_label, const Labels& labels) {
-  Extents picked;
-  picked.reserve(labels.size());
-  for (const int label : labels) picked.push_back(by_label[label]);
-  return picked;
-}
 
 void fill_with_zeros(const Array& array) {
   std::complex<double> zero;  // All bits clear, and wide enough for any type.

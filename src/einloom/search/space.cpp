@@ -146,26 +146,6 @@ void Space::add_mesh(const Problem& problem, const Shape& shape) {
   meshes_.push_back(std::move(mesh));
 }
 
-Names Space::names_of(const Shape& shape) const {
-  Names names;
-  for (const Dimension& dim : shape) {
-    if (const auto found = numbers_.find(dim.name); found != numbers_.end()) {
-      names.push_back(found->second);
-    }
-  }
-  return joined(std::move(names), {});
-}
-
-Names Space::names_of(const std::vector<Factor>& factors) const {
-  Names names;
-  for (const Factor& factor : factors) {
-    if (const auto found = numbers_.find(factor.name); found != numbers_.end()) {
-      names.push_back(found->second);
-    }
-  }
-  return joined(std::move(names), {});
-}
-
 Assignment Space::start(const Mesh& mesh) const {
   Assignment assignment;
   for (const auto& options : mesh.options) {

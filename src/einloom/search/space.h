@@ -18,6 +18,7 @@ using Assignment = std::vector<AxisSet>;
 /// The numbers of some dimension names, in increasing order.
 using Names = std::vector<int>;
 
+/// The sorted union.
 Names joined(Names a, const Names& b);
 
 /// Mesh TensorFlow's rules, or all that the partitioner accepts.
@@ -50,8 +51,16 @@ class Space {
 
   /// A name that no tensor has, split over the axes along which variables are stored in parts.
   static constexpr int kStorage = 0;
-  Names names_of(const Shape& shape) const;
-  Names names_of(const std::vector<Factor>& factors) const;
+  /// Those that the space has of a shape's dimensions, or of a signature's factors.
+  template <class Named>
+  Names names_of(const Named& entries) const {
+    Names names;
+    for (const auto& entry : entries) {
+      const auto found = numbers_.find(entry.name);
+      if (found != numbers_.end()) names.push_back(found->second);
+    }
+    return joined(std::move(names), {});
+  }
 
   /// Only the names that have one option are decided.
   Assignment start(const Mesh& mesh) const;

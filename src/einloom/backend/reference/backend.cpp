@@ -1,14 +1,14 @@
 #include "einloom/backend/reference/backend.h"
 
 #include <map>
-#include "einloom/backend/reference/attention.h"
-#include "einloom/prim/attention.h"
 
+#include "einloom/backend/reference/attention.h"
 #include "einloom/backend/reference/elements.h"
 #include "einloom/backend/reference/fft.h"
 #include "einloom/backend/reference/fused.h"
 #include "einloom/backend/reference/stages.h"
 #include "einloom/base/fail.h"
+#include "einloom/prim/attention.h"
 #include "einloom/prim/contract.h"
 #include "einloom/prim/cumulate.h"
 #include "einloom/prim/fft.h"
@@ -69,9 +69,9 @@ class ReferenceBackend final : public HostBackend {
     if (bound.call.as<prim::TopK>() != nullptr || bound.call.as<prim::MergeTopK>() != nullptr) {
       return top_k_kernel(bound);
     }
+    if (bound.call.as<prim::Fft>() != nullptr) return fft_kernel(bound);
     SumOfTerms sum{bound.extents, bound.inputs, bound.outputs[0], bound.call.accumulator};
     if (bound.call.as<prim::Contract>() != nullptr) return sum;
-    if (bound.call.as<prim::Fft>() != nullptr) return fft_kernel(bound);
     if (bound.call.as<prim::Gather>() != nullptr || bound.call.as<prim::Scatter>() != nullptr) {
       sum.first_index = bound.call.origin[0];
       return sum;

@@ -68,7 +68,6 @@ struct Convolution {
   DType dtype;
   // Batch or filter, channel, and then space.
   Extents images;
-
   Extents filters;
   Extents responses;
   // By axis of space.

@@ -44,13 +44,6 @@ Index count_of(const Extents& extents, const Loops& loops) {
   return count;
 }
 
-Extents pick(const Extents& numbers, const Loops& loops) {
-  Extents picked;
-  picked.reserve(loops.size());
-  for (const int loop : loops) picked.push_back(loop < 0 ? 0 : numbers[loop]);
-  return picked;
-}
-
 Loops in_memory_order(Loops loops, const Extents& extents, const Extents& strides) {
   std::erase_if(loops, [&](int loop) { return extents[loop] == 1; });
   std::ranges::stable_sort(

@@ -5,6 +5,7 @@
 
 #include "einloom/base/dtype.h"
 #include "einloom/base/extents.h"
+#include "einloom/base/pick.h"
 
 namespace einloom::cuda {
 
@@ -45,7 +46,6 @@ struct Operand {
 Loops joined(std::initializer_list<Loops> parts);
 Loops loops_from(int first, const Extents& extents);
 Index count_of(const Extents& extents, const Loops& loops);
-Extents pick(const Extents& numbers, const Loops& loops);
 
 /// Those of `loops` whose extent is above 1, by falling stride. Those of stride 0 come first.
 Loops in_memory_order(Loops loops, const Extents& extents, const Extents& strides);

@@ -179,6 +179,24 @@ def different_graphs():
             spread(mesh.graph, "i:all", seed=seed).run([total])
 
 
+def different_settings():
+    odd = el.rank() == 1
+    mesh = new_mesh()
+    x, k, v = (
+        stored(mesh, np.ones((4, 4), "float32"), s) for s in ("i:4,j:4", "m:4,j:4", "m:4,v:4")
+    )
+    for y in [
+        el.cumsum(x, "j", exclusive=odd),
+        el.cumsum(x, "j", reverse=odd),
+        el.fft(x, ["j"], norm="ortho" if odd else None),
+        (el.ifft if odd else el.fft)(x, ["j"], norm="ortho"),
+        el.layers.attention(x, k, v, "i", "m", "j", scale=2 + odd),
+        el.layers.attention(x, k, v, "i", "m", "j", dropout_rate=0.5 if odd else 0.25),
+    ]:
+        with pytest.raises(ValueError, match="the ranks have diverged"):
+            spread(mesh.graph, "i:all").run([y])
+
+
 def failed_calls_change_nothing():
     def check(x):
         if el.rank() == 1 and x[0] < 0:

@@ -91,7 +91,8 @@ def test_messages_beyond_the_limit_on_counts(tmp_path):
 
 @needs_mpi
 def test_every_rank_can_catch_an_error_and_go_on(tmp_path):
-    succeed(3, tmp_path, "different_graphs failed_calls_change_nothing one_rank_fails_with_files")
+    names = "different_graphs different_settings failed_calls_change_nothing"
+    succeed(3, tmp_path, names + " one_rank_fails_with_files")
 
 
 @needs_mpi

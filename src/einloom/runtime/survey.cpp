@@ -6,6 +6,9 @@
 
 #include "einloom/base/memory.h"
 #include "einloom/io/file.h"
+#include "einloom/prim/attention.h"
+#include "einloom/prim/cumulate.h"
+#include "einloom/prim/fft.h"
 #include "einloom/prim/input.h"
 #include "einloom/prim/loop.h"
 
@@ -45,8 +48,8 @@ class Surveyor {
       std::visit([&](const auto& source) { add(source); }, input->source);
     }
     if (!hashes_) return;
-    if (const auto* iota = dynamic_cast<const prim::Iota*>(node.primitive.get())) add(iota->expr);
     hash.add(node.primitive->name());
+    add_settings(*node.primitive);
     add(compute.factors);
     add_all(compute.operands);
     for (const IndexMap& map : node.signature.operands) {
@@ -64,6 +67,24 @@ class Surveyor {
     hash.add(loop.trip_count.value_or(-1)).add(loop.reverse ? 1 : 0);
     add_all(repeat.operands);
     visit(*repeat.body);
+  }
+
+  // What neither its name nor its signature shows.
+  void add_settings(const Primitive& primitive) {
+    if (const auto* iota = dynamic_cast<const prim::Iota*>(&primitive)) {
+      add(iota->expr);
+    } else if (const auto* sums = dynamic_cast<const prim::Cumulate*>(&primitive)) {
+      hash.add(sums->exclusive ? 1 : 0).add(sums->reverse ? 1 : 0);
+    } else if (const auto* fft = dynamic_cast<const prim::Fft*>(&primitive)) {
+      hash.add(static_cast<int>(fft->kind)).add(fft->axis);
+      add(Scalar(fft->scale));
+    } else if (const auto* attention = dynamic_cast<const prim::Attention*>(&primitive)) {
+      const prim::AttentionSpec& spec = attention->spec;
+      add(Scalar(spec.scale));
+      add(Scalar(spec.dropout_rate));
+      for (const auto& band : spec.bands) hash.add(band.low).add(band.high);
+      for (const Index stride : spec.draw_strides) hash.add(stride);
+    }
   }
 
   void add(const Scalar& scalar) {

@@ -10,14 +10,19 @@ namespace nb = nanobind;
 
 namespace {
 
-// ValueError and MemoryError derive from standard exceptions that nanobind translates itself.
+// A message may quote a path that isn't UTF-8.
+void set_error(PyObject* type, const char* message) { PyErr_Format(type, "%s", message); }
+
+// MemoryError derives from a standard exception that nanobind translates itself.
 void translate_exception(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const einloom::ValueError& error) {
+    set_error(PyExc_ValueError, error.what());
   } catch (const einloom::TypeError& error) {
-    PyErr_SetString(PyExc_TypeError, error.what());
+    set_error(PyExc_TypeError, error.what());
   } catch (const einloom::OSError& error) {
-    PyErr_SetString(PyExc_OSError, error.what());
+    set_error(PyExc_OSError, error.what());
   } catch (const einloom::Interrupted& error) {
     PyOS_InterruptOccurred();  // The same Ctrl-C may have reached this rank too.
     PyErr_SetString(PyExc_KeyboardInterrupt, error.what());

@@ -116,6 +116,8 @@ def test_bad_paths_and_arguments_are_named(tmp_path):
             el.load_safetensors(tmp_path / name)
         with pytest.raises(OSError, match=name.split("/")[0]):
             el.save_safetensors(tmp_path / name, {})
+    with pytest.raises(OSError, match=r"cannot open .*caf"):
+        el.load_safetensors(tmp_path / os.fsdecode(b"caf\xe9"))
     with pytest.raises(TypeError, match="no complex128"):
         el.save_safetensors(tmp_path / "f", {"z": np.array([1j])})
     with pytest.raises(TypeError, match="metadata values must be strings"):
@@ -132,6 +134,13 @@ def test_a_save_goes_through_a_link_and_keeps_permissions(tmp_path):
     el.save_safetensors(tmp_path / "link", {"x": [1]})
     assert el.load_safetensors(tmp_path / "real")["x"] == 1
     assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+
+    (tmp_path / "real").unlink()
+    el.save_safetensors(tmp_path / "link", {"x": [2]})
+    assert (tmp_path / "link").is_symlink() and el.load_safetensors(tmp_path / "real")["x"] == 2
+    (tmp_path / "loop").symlink_to("missing/../loop")
+    with pytest.raises(OSError, match="loop"):
+        el.save_safetensors(tmp_path / "loop", {})
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path):

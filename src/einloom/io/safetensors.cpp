@@ -14,6 +14,8 @@ namespace fs = std::filesystem;
 
 /// Leaves room in a draft's name for its token, within the usual limit of 255 bytes.
 constexpr std::size_t kLongestStem = 200;
+/// As many as Linux follows.
+constexpr int kMostLinks = 40;
 
 /// The file that `path` leads to. Renaming onto a link or a device would replace that instead.
 Path target_of(const Path& path) {
@@ -21,6 +23,14 @@ Path target_of(const Path& path) {
   std::error_code error;
   const Path absolute = fs::absolute(path, error);
   Path target = error ? path : fs::weakly_canonical(absolute, error);
+  // That leaves a link whose file doesn't exist yet.
+  for (int links = 0; !error; ++links) {
+    if (std::error_code missing; !fs::is_symlink(target, missing)) break;
+    if (links == kMostLinks)
+      fail<OSError>("cannot write {}: its links form a loop.", path.string());
+    const Path next = target.parent_path() / fs::read_symlink(target, error);
+    if (!error) target = fs::weakly_canonical(next, error);
+  }
   if (error) fail<OSError>("cannot write {}: {}.", path.string(), error.message());
   if (fs::exists(target, error) && !fs::is_regular_file(target, error)) {
     fail<OSError>("cannot write {}: it is not a regular file.", path.string());

@@ -55,8 +55,10 @@ SafetensorsHeader parse_header(const File& file) {
   std::uint64_t length = 0;
   file.read(0, std::as_writable_bytes(std::span(&length, 1)));
   if (length > std::min(kLargestHeader, file.size() - kLengthBytes)) {
-    fail("it claims a header of {} bytes, but its size is {} and the limit is {}.", length,
-         file.size(), kLargestHeader);
+    fail(
+        "it claims a header of {} bytes, but its size is {} and the limit is {}. It may be "
+        "truncated, or in another format.",
+        length, file.size(), kLargestHeader);
   }
   SafetensorsHeader header{.file_bytes = file.size(),
                            .bytes = file.read_text(0, kLengthBytes + length)};

@@ -242,6 +242,14 @@ def test_if_nothing_fits_the_error_names_the_largest_tensors(objective):
     assert "dense_1/kernel (hidden_0:1000,hidden_1:3000): 5.72 MiB" in str(refusal.value)
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_runtime_keeps_to_the_machines_memory(count):
+    loss, _ = perceptron(8, [1000, 3000])
+    runtime = el.Runtime(loss.graph, count, "auto", machine=el.auto.Machine(memory=1024))
+    with pytest.raises(el.auto.NoLayoutFits, match=f"in {1024 * count} bytes"):
+        runtime.compile([loss])
+
+
 @pytest.mark.parametrize(
     ("count", "options", "message"),
     [

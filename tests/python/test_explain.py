@@ -175,6 +175,8 @@ def test_a_machine_comes_from_a_file(tmp_path, monkeypatch):
         ('{"link": {"latency": "low"}}', '"latency" is "low"'),
         ('{"axes": {"x": {"speed": 1}}}', 'but no "speed"'),
         ('{"axes": 3}', "must be an object"),
+        ('{"processors_per_host": 2.5}', "must be whole"),
+        ('{"host_link": {"latency": 1}}', 'needs "processors_per_host"'),
         ("[", "parse error"),
     ],
 )
@@ -209,6 +211,16 @@ def test_a_profile_has_every_instruction_of_the_first_calls(tmp_path):
     assert last[0]["ts"] + last[0]["dur"] <= last[1]["ts"] + 0.1
     with pytest.raises(OSError, match="cannot write the profile"):
         el.Runtime(d.graph, profile=tmp_path / "missing" / "trace.json")
+
+
+def test_a_lost_profile_fails_no_call_that_has_made_its_updates(tmp_path):
+    count, path = el.get_variable(new_mesh(), "count", [], "int32"), tmp_path / "trace.json"
+    step = el.Runtime(count.graph, profile=path).compile([count], el.assign_add(count, 1))
+    path.unlink()
+    assert step() == [0]
+    with pytest.raises(OSError, match=r"the profile has ended early: .*trace\.json"):
+        step()
+    assert step() == [1]
 
 
 def test_a_profile_has_one_slice_for_loops_that_run_as_one_kernel(tmp_path):

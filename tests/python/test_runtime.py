@@ -28,6 +28,7 @@ def test_an_illegal_layout_names_the_tensor_the_dimensions_and_a_remedy(mesh):
         ({"mesh_shape": "rows:2", "layout": "a:row"}, '"row", but the mesh shape'),
         ({"mesh_shape": "rows:0"}, "0 processors"),
         ({"mesh_shape": "rows:1000,cols:1000"}, "from 1 to 65536"),
+        ({"mesh_shape": "x:2", "split_variables_over": ["y"]}, 'split_variables_over has "y"'),
         ({"device": "tpu"}, 'no device "tpu"'),
         ({"meshes": {"missing": el.MeshOptions()}}, 'no mesh "missing"'),
         ({"meshes": {"mesh": el.MeshOptions("x:2", "", [1, 1])}}, "2 different processors"),
@@ -86,6 +87,26 @@ def test_variables_scopes_and_initializers(mesh):
     np.testing.assert_array_equal(values, np.full((5, 3), 2))
     np.testing.assert_array_equal(weights, w.numpy())
     assert abs(weights).max() == pytest.approx(np.sqrt(6 / 400), rel=1e-3)
+
+
+def test_a_copy_of_a_variable_starts_from_before_its_updates(mesh):
+    w = stored(mesh, [1.0, 2.0], "i:2")
+    update = el.assign_add(w, 10)
+    runtime = el.Runtime(mesh.graph, "x:2", "i:x")
+    first = el.get_variable(mesh, "first", w.shape, w.dtype, initializer=2 * w)
+    runtime.run([], update)
+    later = el.get_variable(mesh, "later", w.shape, w.dtype, initializer=w)
+    runtime.run([], update)
+    np.testing.assert_array_equal(runtime.run([first, later, w]), [[2, 4], [11, 12], [21, 22]])
+
+
+def test_an_initializers_temporaries_are_given_back(mesh):
+    noise = [el.random_normal(mesh, shape) for shape in ("a:50,c:60", "b:50,c:60")]
+    w = el.get_variable(mesh, "w", "a:50,b:50", initializer=el.einsum(noise, "a,b"))
+    runtime = el.Runtime(mesh.graph)
+    program = runtime.compile([el.reduce_sum(w)])
+    program()
+    assert runtime.allocated_bytes == program.explain().peak_bytes < 4 * (w.size + noise[0].size)
 
 
 def test_several_meshes(mesh):

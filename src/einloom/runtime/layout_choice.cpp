@@ -111,7 +111,7 @@ const Topology& LayoutChoice::topology(const Request& first) const {
   const std::scoped_lock lock(mutex_);
   if (topology_) return *topology_;
   search::Candidate best{problem_.mesh_shapes[0], problem_.pinned};
-  if (best.mesh_shape.size() > 1 || problem_.memory_limit) {
+  if (best.mesh_shape.size() > 1 || problem_.memory_limit || problem_.machine.memory) {
     agree_on_machine();
     search::Problem problem = problem_;
     problem.request = work_to_plan_for(*problem.graph, first);

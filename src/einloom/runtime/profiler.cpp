@@ -2,6 +2,7 @@
 
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "einloom/base/fail.h"
 #include "einloom/program/program.h"
@@ -36,6 +37,8 @@ Profiler::Profiler(io::Path path, int rank, Communicator& callers)
   if (!(std::ofstream(path_) << kStart << kEnd << std::flush)) {
     fail<OSError>("cannot write the profile {}", path_.string());
   }
+  const io::File must_be_regular(path_, io::File::Mode::Update);
+  is_writing_ = true;
 }
 
 void Profiler::learn_names(const GraphData& graph) {
@@ -69,11 +72,21 @@ void Profiler::write(const Trace& trace) {
                    {"args", details}});
   }
   const std::vector<std::string> parts = callers_.gather(text);
-  if (callers_.rank() > 0) return;
+  if (!is_writing_) return;
   text.clear();
   for (const std::string& part : parts) text += part;
-  const io::File file(path_, io::File::Mode::Update);
-  file.write(file.size() - std::ssize(kEnd), io::bytes_of(text.append(kEnd)));
+  try {
+    const io::File file(path_, io::File::Mode::Update);
+    file.write(file.size() - std::ssize(kEnd), io::bytes_of(text.append(kEnd)));
+  } catch (const OSError& error) {
+    is_writing_ = false;
+    failure_ = error.what();
+  }
+}
+
+void Profiler::report_failure() {
+  if (!failure_.empty())
+    fail<OSError>("the profile has ended early: {}", std::exchange(failure_, {}));
 }
 
 }  // namespace einloom

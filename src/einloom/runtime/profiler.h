@@ -23,8 +23,11 @@ class Profiler {
   /// Calls don't read the graph, so its names are copied when a program is compiled.
   void learn_names(const GraphData& graph);
   bool is_recording() const;
-  /// All the callers call this, just after a vote.
+  /// All the callers call this, just after a vote. The call has made its updates by then, so an
+  /// error of the file only ends the writing.
   void write(const Trace& trace);
+  /// Throws that error, once.
+  void report_failure();
 
  private:
   io::Path path_;
@@ -33,6 +36,8 @@ class Profiler {
   std::mutex names_mutex_;
   std::vector<std::string> names_;  // By node.
   int calls_ = 0;
+  bool is_writing_ = false;
+  std::string failure_;
 };
 
 }  // namespace einloom

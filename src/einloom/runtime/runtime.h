@@ -77,7 +77,8 @@ class CompiledProgram {
 };
 
 /// Runs a graph on a mesh of processors, and owns the values of its variables, each of which is
-/// initialized when it is first used. Calls from several threads take turns.
+/// initialized when it is first used, or before a variable that its initializer reads is updated.
+/// Calls from several threads take turns.
 class Runtime {
  public:
   explicit Runtime(const Graph& graph, const RuntimeOptions& options = {});

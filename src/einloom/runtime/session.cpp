@@ -69,6 +69,23 @@ std::vector<SlotUse> uses_of(const std::vector<Slot>& slots) {
   return uses;
 }
 
+// The variables whose initializers read one that the request updates.
+std::vector<int> initialized_from_updated(const GraphData& graph, const Request& request) {
+  std::vector<int> variables;
+  if (request.updates.empty()) return variables;
+  std::vector<bool> changes(graph.values.size());
+  for (const auto& update : request.updates) changes[graph.variables[update.variable].value] = true;
+  for (const Node& node : graph.nodes) {
+    if (std::ranges::none_of(node.operands, [&](ValueId value) { return changes[value]; }))
+      continue;
+    for (const ValueId result : node.results) changes[result] = true;
+  }
+  for (int index = 0; index < std::ssize(graph.variables); ++index) {
+    if (changes[graph.variables[index].initial]) variables.push_back(index);
+  }
+  return variables;
+}
+
 // Of the processors that have a box, the first saves it.
 std::map<Box, bool> local_boxes(const Topology& topology, const Placement& placement) {
   const Grid& grid = *placement.grid;
@@ -106,7 +123,8 @@ std::shared_ptr<Compiled> Session::compile(const Request& request) {
   const auto known = std::ranges::find(
       recent_, request, [](const auto& entry) -> const Request& { return entry.first; });
   if (known != recent_.end() &&
-      known->second->placeholders.size() == graph_.data().placeholders.size()) {
+      known->second->placeholders.size() == graph_.data().placeholders.size() &&
+      known->second->graph_variable_count == graph_.data().variables.size()) {
     recent_.splice(recent_.begin(), recent_, known);
   } else {
     recent_.emplace_front(request, build(request, {}));
@@ -128,6 +146,12 @@ std::shared_ptr<Compiled> Session::build(const Request& request, std::optional<i
   for (const int index : compiled->survey.variables) {
     if (index != initialized) compiled->variables[index] = variable(index);
   }
+  if (!initialized) {
+    for (const int index : initialized_from_updated(graph, request)) {
+      compiled->variables[index] = variable(index);
+    }
+  }
+  compiled->graph_variable_count = graph.variables.size();
   for (const auto& [name, value] : graph.placeholders) compiled->placeholders.insert(name);
   if (profiler_) profiler_->learn_names(graph);
   compiled->arena_purpose = describe_arena(graph, compiled->lowered.program);
@@ -163,11 +187,15 @@ Index Session::allocated_bytes() {
   return bytes;
 }
 
+void Session::drop_arena() {
+  arena_.reset();
+  arena_bytes_ = 0;
+}
+
 void* Session::arena_for(const Compiled& compiled) {
   const Index bytes = compiled.lowered.program.arena_bytes;
   if (bytes > arena_bytes_) {
-    arena_.reset();
-    arena_bytes_ = 0;
+    drop_arena();
     arena_ = backend_->allocate(bytes, compiled.arena_purpose);
     arena_bytes_ = bytes;
   }
@@ -177,7 +205,10 @@ void* Session::arena_for(const Compiled& compiled) {
 void Session::initialize(StoredVariable& variable) {
   if (!variable.initializer) return;
   const std::shared_ptr<Compiled> initializer = variable.initializer;
+  const Index bytes_before = arena_bytes_;
   execute(*initializer, {}, &variable);
+  // It runs once, and may need far more room than any program does.
+  if (arena_bytes_ > bytes_before) drop_arena();
 }
 
 std::vector<Array> Session::execute(Compiled& compiled, const Feeds& feeds,
@@ -194,6 +225,7 @@ std::vector<Array> Session::execute(Compiled& compiled, const Feeds& feeds,
     } else if constexpr (std::is_same_v<Kind, FeedSlot>) {
       return fed.emplace_back(prepare_feed(slot, feeds)).raw_data();
     } else if constexpr (std::is_same_v<Kind, OutputSlot>) {
+      if (callers_->is_one_process() && callers_->rank() > 0) return nullptr;
       return outputs
           .emplace_back(new_array(slot.dtype, slot.sizes, row_major_strides(slot.sizes), slot.name))
           .raw_data();
@@ -223,6 +255,7 @@ std::vector<Array> Session::execute(Compiled& compiled, const Feeds& feeds,
   if (is_traced) lockstep.trace = &trace;
   std::vector<void*> addresses;
   lockstep.attempt([&] {
+    if (profiler_ && initialized == nullptr) profiler_->report_failure();
     expect_known_feeds(feeds, compiled.placeholders);
     addresses.reserve(compiled.lowered.slots.size());
     for (const Slot& slot : compiled.lowered.slots)

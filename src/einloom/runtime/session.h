@@ -21,8 +21,11 @@ struct StoredVariable;
 struct Compiled {
   Lowered lowered;
   Survey survey;
-  std::map<int, std::shared_ptr<StoredVariable>> variables;  ///< Those that it reads or updates.
-  std::set<std::string> placeholders;                        ///< All of the graph's, used or not.
+  /// Those that a call first initializes: what it reads or updates, and what starts from the
+  /// latter.
+  std::map<int, std::shared_ptr<StoredVariable>> variables;
+  std::set<std::string> placeholders;    ///< All of the graph's, used or not.
+  std::size_t graph_variable_count = 0;  ///< Likewise.
   std::string arena_purpose;
   std::unique_ptr<Executable> executable;  ///< Made by the first call.
   bool is_connected = false;               ///< Its transfers are prepared.
@@ -53,6 +56,7 @@ class Session {
   Communicator& communicator() const { return *communicator_; }
 
   std::shared_ptr<Compiled> compile(const Request& request);
+  /// In a crew, only the first member returns the outputs.
   std::vector<Array> call(Compiled& compiled, const Feeds& feeds);
   Index allocated_bytes();
 
@@ -65,10 +69,11 @@ class Session {
   std::vector<Array> execute(Compiled& compiled, const Feeds& feeds, StoredVariable* initialized);
   void initialize(StoredVariable& variable);
   void* arena_for(const Compiled& compiled);
+  void drop_arena();
 
   Graph graph_;
   std::shared_ptr<Communicator> communicator_;
-  std::shared_ptr<Communicator> callers_;  // Those that compute together: see the constructor.
+  std::shared_ptr<Communicator> callers_;  // Those that compute together: see callers_among.
   LayoutChoice layout_choice_;
   std::optional<Profiler> profiler_;
   std::shared_ptr<const Backend> backend_;

@@ -75,13 +75,18 @@ std::uint64_t SessionVariables::fingerprint(std::string_view action) const {
   return hash.value();
 }
 
+void SessionVariables::initialize(bool with_optional) const {
+  for (const Entry& entry : entries_) {
+    if (with_optional || !entry.is_optional) session_->initialize(*entry.variable);
+  }
+}
+
 std::vector<io::TensorBox> SessionVariables::boxes_to_write(bool with_optional) const {
   // Where each rank runs a copy of the runtime, the first one's is saved.
   const bool writes = session_->callers_->rank() == session_->communicator().rank();
   std::vector<io::TensorBox> boxes;
   for (const auto& [info, variable, is_optional] : entries_) {
     if (is_optional && !with_optional) continue;
-    session_->initialize(*variable);
     if (element_count(info.shape) == 0) {
       boxes.push_back({info, Extents(info.shape.size()), Array(info.dtype, info.shape)});
     }
@@ -95,7 +100,7 @@ std::vector<io::TensorBox> SessionVariables::boxes_to_write(bool with_optional) 
 
 void SessionVariables::save(const io::Path& directory) const {
   const std::scoped_lock lock(session_->call_mutex_);
-  const std::vector<io::TensorBox> boxes = boxes_to_write(true);
+  initialize(true);
   io::Fields fields;
   if (is_everything_) {
     fields = {{"seed", static_cast<std::int64_t>(session_->seed_)},
@@ -110,7 +115,7 @@ void SessionVariables::save(const io::Path& directory) const {
   lockstep.vote();
   try {
     std::string record;
-    lockstep.attempt([&] { record = io::write_checkpoint_part(directory, boxes); });
+    lockstep.attempt([&] { record = io::write_checkpoint_part(directory, boxes_to_write(true)); });
     lockstep.vote();
     const std::vector<std::string> records = communicator.gather(record);
     if (leads) lockstep.attempt([&] { io::commit_checkpoint(directory, records, fields); });
@@ -125,7 +130,7 @@ void SessionVariables::save(const io::Path& directory) const {
 void SessionVariables::export_safetensors(const io::Path& path,
                                           const io::Metadata& metadata) const {
   const std::scoped_lock lock(session_->call_mutex_);
-  const std::vector<io::TensorBox> boxes = boxes_to_write(false);
+  initialize(false);
   std::vector<io::TensorInfo> tensors;
   for (const Entry& entry : entries_) {
     if (!entry.is_optional)
@@ -141,7 +146,8 @@ void SessionVariables::export_safetensors(const io::Path& path,
   lockstep.vote();
   const io::Path draft_path = communicator.broadcast(draft ? draft->draft_path().string() : "", 0);
   std::string record;
-  lockstep.attempt([&] { record = io::SafetensorsDraft::write_boxes(draft_path, boxes); });
+  lockstep.attempt(
+      [&] { record = io::SafetensorsDraft::write_boxes(draft_path, boxes_to_write(false)); });
   lockstep.vote();
   const std::vector<std::string> records = communicator.gather(record);
   if (draft) lockstep.attempt([&] { draft->publish(records); });

@@ -20,8 +20,11 @@ class SessionVariables {
   struct Entry {
     io::TensorInfo info;  // With its name in the file.
     std::shared_ptr<StoredVariable> variable;
-    bool is_optional;
+    bool is_optional;  // Optimizer state, which a plain file may lack.
   };
+  // The ranks do this together, so it comes before their Lockstep for the file.
+  void initialize(bool with_optional) const;
+  // Copying from a GPU can fail on one rank alone, so this belongs inside that Lockstep.
   std::vector<io::TensorBox> boxes_to_write(bool with_optional) const;
   std::uint64_t fingerprint(std::string_view action) const;
 

@@ -1,5 +1,6 @@
 #include "einloom/search/machine.h"
 
+#include <cmath>
 #include <cstdlib>
 
 #include "einloom/io/file.h"
@@ -14,7 +15,7 @@ using io::Json;
 constexpr Index kLargestFile = 1 << 20;
 
 // The range keeps every sum and quotient of a prediction finite, and whole numbers inside an Index.
-double positive(const std::string& key, const Json& json, double least = 1) {
+double number_from(const std::string& key, const Json& json, double least = 1) {
   if (!json.is_number() || json.get<double>() < least || json.get<double>() > 1e18) {
     fail(R"("{}" is {:.40}, but must be a number from {} to 1e18.)", key, json.dump(), least);
   }
@@ -29,9 +30,9 @@ const Json::object_t& fields_of(const std::string& key, const Json& json) {
 Link link_from(const std::string& name, const Json& json, Link link) {
   for (const auto& [key, value] : fields_of(name, json)) {
     if (key == "latency") {
-      link.latency = positive(key, value, 0);
+      link.latency = number_from(key, value, 0);
     } else if (key == "bandwidth") {
-      link.bandwidth = positive(key, value);
+      link.bandwidth = number_from(key, value);
     } else {
       fail(R"("{}" has a "latency" and a "bandwidth", but no "{}".)", name, key);
     }
@@ -45,14 +46,19 @@ Machine machine_from(const std::string& text) {
   machine.link = link_from("link", object.value("link", Json::object()), {});
   for (const auto& [key, value] : fields_of("", object)) {
     if (key == "flops") {
-      machine.flops = positive(key, value);
+      machine.flops = number_from(key, value);
     } else if (key == "memory_bandwidth") {
-      machine.memory_bandwidth = positive(key, value);
+      machine.memory_bandwidth = number_from(key, value);
     } else if (key == "memory") {
-      machine.memory = static_cast<Index>(positive(key, value));
+      machine.memory = static_cast<Index>(number_from(key, value));
     } else if (key == "processors_per_host") {
-      machine.processors_per_host = static_cast<Index>(positive(key, value));
+      const double count = number_from(key, value);
+      if (count != std::floor(count)) fail(R"("{}" is {}, but must be whole.)", key, count);
+      machine.processors_per_host = static_cast<Index>(count);
     } else if (key == "host_link") {
+      if (!object.contains("processors_per_host")) {
+        fail(R"("host_link" needs "processors_per_host", to say which processors it joins.)");
+      }
       machine.host_link = link_from(key, value, {});
     } else if (key == "axes") {
       for (const auto& [name, link] : fields_of(key, value)) {

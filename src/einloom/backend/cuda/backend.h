@@ -16,7 +16,8 @@ int device_count();
 /// The bytes that a program's arena and variables can expect to get.
 Index usable_memory(int device);
 
-/// A back end with a stream of its own. `host` stores what users' callbacks return.
+/// A back end with a stream of its own. `host` stores what users' callbacks return. An
+/// output whose address is null is computed, but not downloaded.
 std::shared_ptr<const Backend> make_backend(int device, bool allows_tf32, const HostBackend& host);
 
 /// Queues its work on a stream, given the addresses of the operands and then the result.

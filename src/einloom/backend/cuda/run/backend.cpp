@@ -77,13 +77,17 @@ class StagedProgram final : public Executable {
     const Queue& queue = station_->queue;
     const auto for_each_output = [&](bool bundled, auto visit) {
       for (std::size_t slot = 0; slot < slots.size(); ++slot) {
-        if (uses_[slot].kind == Kind::Output && uses_[slot].bytes > 0 &&
+        if (uses_[slot].kind == Kind::Output && uses_[slot].bytes > 0 && slots[slot] != nullptr &&
             is_bundled(uses_[slot]) == bundled)
           visit(slot, uses_[slot].bytes);
       }
     };
-    queue.download(bundle_.get() + inputs_end_, copies_.get() + inputs_end_,
-                   outputs_end_ - inputs_end_);
+    bool wants_bundle = false;
+    for_each_output(true, [&](std::size_t /*slot*/, Index /*bytes*/) { wants_bundle = true; });
+    if (wants_bundle) {
+      queue.download(bundle_.get() + inputs_end_, copies_.get() + inputs_end_,
+                     outputs_end_ - inputs_end_);
+    }
     for_each_output(false, [&](std::size_t slot, Index bytes) {
       queue.download(slots[slot], addresses_[slot], bytes);
     });

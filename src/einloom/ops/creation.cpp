@@ -37,7 +37,6 @@ Tensor ones(const Mesh& mesh, const Shape& shape, DType dtype) {
   return constant(mesh, 1, shape, dtype);
 }
 
-Tensor zeros_like(const Tensor& x) { return zeros(x.mesh(), x.shape(), x.dtype()); }
 Tensor ones_like(const Tensor& x) { return ones(x.mesh(), x.shape(), x.dtype()); }
 
 Tensor range(const Mesh& mesh, const Dimension& dim, DType dtype) {

@@ -5,6 +5,7 @@
 #include "einloom/base/array.h"
 #include "einloom/base/scalar.h"
 #include "einloom/ir/tensor.h"
+#include "einloom/prim/zeros.h"
 
 namespace einloom {
 
@@ -19,7 +20,6 @@ Tensor constant(const Mesh& mesh, Scalar value, const Shape& shape = {},
                 DType dtype = DType::Float32);
 Tensor zeros(const Mesh& mesh, const Shape& shape, DType dtype = DType::Float32);
 Tensor ones(const Mesh& mesh, const Shape& shape, DType dtype = DType::Float32);
-Tensor zeros_like(const Tensor& x);
 Tensor ones_like(const Tensor& x);
 
 /// 0, 1, 2, … along `dim`.

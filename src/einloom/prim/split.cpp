@@ -1,19 +1,17 @@
 #include "einloom/prim/split.h"
 
 #include "einloom/prim/concat.h"
-#include "einloom/prim/input.h"
-#include "einloom/prim/view.h"
+#include "einloom/prim/zeros.h"
 
 namespace einloom::prim {
 
 std::vector<Gradient> SplitAxis::gradients(const Backward& backward) const {
   const Tensor& x = backward.operands[0];
-  const Tensor zero = scalar(x.mesh(), 0, x.dtype());
   std::vector<Tensor> parts;
   parts.reserve(backward.results.size());
   for (std::size_t i = 0; i < backward.results.size(); ++i) {
-    parts.push_back(
-        broadcast(backward.result_gradients[i].value_or(zero), backward.results[i].shape()));
+    const Gradient& given = backward.result_gradients[i];
+    parts.push_back(given ? *given : zeros_like(backward.results[i]));
   }
   return {concat(parts, parts[0].shape()[axis].name, x.shape()[axis].name)};
 }

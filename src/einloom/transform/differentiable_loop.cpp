@@ -7,9 +7,9 @@
 #include "einloom/base/fail.h"
 #include "einloom/prim/alias.h"
 #include "einloom/prim/contract.h"
-#include "einloom/prim/input.h"
 #include "einloom/prim/map.h"
 #include "einloom/prim/view.h"
+#include "einloom/prim/zeros.h"
 #include "einloom/transform/gradients.h"
 #include "einloom/transform/loop_tracer.h"
 #include "einloom/transform/replay.h"
@@ -64,10 +64,6 @@ std::vector<ValueId> find_products(const GraphData& graph, const std::vector<int
   return {products.begin(), products.end()};
 }
 
-Tensor zeros_shaped_like(const Tensor& x) {
-  return prim::broadcast(prim::scalar(x.mesh(), 0, x.dtype()), x.shape());
-}
-
 // The sum over all steps of `product`, as one product of its stacked operands.
 Tensor sum_of_products(const Tensor& product, const Tensor& lhs, const Tensor& rhs) {
   const Shape steps{lhs.shape()[0]};
@@ -98,7 +94,7 @@ class BackwardScan {
     std::vector<Tensor> next;
     next.reserve(backward_.operands.size());
     for (const std::size_t i : carried_) {
-      next.push_back(slopes.contains(i) ? slopes.at(i) : zeros_shaped_like(backward_.operands[i]));
+      next.push_back(slopes.contains(i) ? slopes.at(i) : zeros_like(backward_.operands[i]));
     }
     std::set<ValueId> entries = factors;
     for (const auto& [i, slope] : slopes) {
@@ -108,7 +104,7 @@ class BackwardScan {
         continue;
       }
       const Tensor term = cast(slope, accumulator_type(slope.dtype()));
-      next.push_back(loop_.carry(zeros_shaped_like(term)) + term);
+      next.push_back(loop_.carry(zeros_like(term)) + term);
       carried_.push_back(i);
     }
     std::vector<Tensor> stacked;
@@ -161,7 +157,7 @@ class BackwardScan {
       const Gradient& given = backward_.result_gradients[i];
       if (i < carried_count_ && is_inexact(inputs[i].dtype())) {
         roots.push_back(body_.next[i]);
-        upstream.emplace_back(loop_.carry(given ? *given : zeros_shaped_like(inputs[i])));
+        upstream.emplace_back(loop_.carry(given ? *given : zeros_like(inputs[i])));
         carried_.push_back(i);
       } else if (given) {
         roots.push_back(body_.stacked[i - carried_count_]);

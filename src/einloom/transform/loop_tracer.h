@@ -21,8 +21,8 @@ class LoopTracer {
 
   struct Results {
     std::vector<Tensor> last;
-    std::vector<Tensor>
-        stacked;  ///< The first dimension has a name that no layout is likely to use.
+    /// The first dimension has a name that no layout is likely to use.
+    std::vector<Tensor> stacked;
   };
   /// `next` has the types, shapes and meshes of the carried values, in their order.
   Results finish(const std::vector<Tensor>& next, const std::vector<Tensor>& stacked) &&;

@@ -89,6 +89,33 @@ def test_a_resumed_run_ends_as_an_unbroken_one():
         main(command("whole"))
 
 
+def test_a_new_run_overwrites_no_file_of_the_user():
+    Path("settings.toml").write_text(CONFIG)
+    with pytest.raises(SystemExit, match=r"would overwrite settings\.toml"):
+        main(["train", "my text.txt", "-c", "settings.toml", "-o", "."])
+    assert Path("settings.toml").read_text() == CONFIG
+    main([*command("run"), "--stop-at", "0"])  # It leaves settings, but no checkpoint.
+    main(command("run", "training.steps=1"))
+
+
+def test_a_number_of_processors_with_a_layout_lie_along_all(capsys):
+    mesh = ["--mesh-shape", "2", "--layout", "batch:all"]
+    main([*command("run", "training.steps=1"), *mesh])
+    assert "Mesh Shape[all=2], layout batch:all" in capsys.readouterr().out
+    main(["plan", "my model.toml", *mesh])
+    assert 'Mesh (all:2), layout "batch:all"' in capsys.readouterr().out
+
+
+def test_unusable_prompts_and_numbers_are_explained(capsys):
+    Path("blank.txt").write_text(" \n")
+    for words, message in (["-f", "blank.txt"], "no prompts"), (["caf\udce9"], "is not .* text"):
+        with pytest.raises(SystemExit, match=message):
+            main(["generate", "run", *words])
+    with pytest.raises(SystemExit):
+        main(["generate", "run", "-n", "9" * 20])
+    assert "too large" in capsys.readouterr().err
+
+
 @needs_mpi
 def test_two_ranks_train_as_one():
     main(command("one"))

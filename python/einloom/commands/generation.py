@@ -1,13 +1,15 @@
 """`einloom generate`."""
 
 import argparse
+import re
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import einloom as el
 from einloom.commands.run_folder import RunFolder
 from einloom.commands.settings import add_mesh_options
-from einloom.commands.text import add_encoding_option, normalized, read_text
+from einloom.commands.text import add_encoding_option, integer, normalized, read_text
 from einloom.pretrained import T5, split_runtime
 
 
@@ -18,20 +20,27 @@ def generate(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], 
     add("prompts", nargs="*", metavar="PROMPT")
     add("-f", "--file", type=Path, help="more prompts, one to a line")
     add_encoding_option(parser)
-    add("-n", "--max-new-tokens", type=int, default=256, help="(default: 256)")
+    add("-n", "--max-new-tokens", type=integer, default=256, help="(default: 256)")
     add("--temperature", type=float, help="0 is greedy (default: 0 for T5 and beams, else 0.8)")
-    add("--top-k", type=int, default=-1, help="sample among this many tokens")
+    add("--top-k", type=integer, default=-1, help="sample among this many tokens")
     add("--top-p", type=float, default=1.0, help="sample among tokens with this total probability")
-    add("--beam-size", type=int, default=1, help="above 1, a beam search")
+    add("--beam-size", type=integer, default=1, help="above 1, a beam search")
     add("--length-penalty", type=float, default=1.0, help="of a beam search (default: 1)")
     add("--seed", type=int, default=0, help="of the sampling (default: 0)")
     add_mesh_options(parser, None)
 
     def run(options: argparse.Namespace) -> None:
         prompts = [normalized(prompt) for prompt in options.prompts]
+        for prompt in prompts:
+            if re.search(
+                "[\ud800-\udfff]", prompt
+            ):  # How Python passes bytes that it can't decode.
+                raise ValueError(f"the prompt {prompt!r} is not {sys.getfilesystemencoding()} text")
         if options.file is not None:
             lines = read_text(options.file, options.encoding).split("\n")
             prompts += [line for line in lines if line.strip()]
+            if not prompts:
+                raise ValueError(f"{options.file} has no prompts")
         if not 0 <= options.seed < 2**64:
             raise ValueError(f"--seed is {options.seed}, but must be from 0 to 2**64 - 1")
         folder = RunFolder(Path(options.model))

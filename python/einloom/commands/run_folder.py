@@ -45,13 +45,21 @@ class RunFolder:
         if (self.path / TEXT_CHECKSUM).read_text(encoding="utf-8").strip() != _checksum(texts):
             raise ValueError(f"{self.path} was trained on other text. {advice}")
 
+    def expect_no_foreign_files(self) -> None:
+        """Refuses to overwrite files that no run wrote, such as a user's own settings."""
+        for path in self.path / SAVED, self.path / METRICS:
+            if path.exists() and not (self.path / TEXT_CHECKSUM).exists():
+                raise ValueError(f"The run would overwrite {path}. Choose another --output.")
+
     def start(self, settings: Settings, texts: Sequence[str], step: int) -> None:
         """Records the run, and drops the metrics of steps that are about to be repeated."""
         if el.rank() > 0:
             return
         self.path.mkdir(parents=True, exist_ok=True)
+        self._replace(
+            TEXT_CHECKSUM, _checksum(texts) + "\n"
+        )  # First: it marks the folder as a run's.
         self._replace(SAVED, settings.to_toml())
-        self._replace(TEXT_CHECKSUM, _checksum(texts) + "\n")
         metrics = self.path / METRICS
         lines = metrics.read_text("utf-8").splitlines(True) if step and metrics.exists() else []
         kept = [line for line in lines if line.endswith("}\n") and json.loads(line)["step"] <= step]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import einloom as el
-from einloom.commands.text import read_text, suggestion
+from einloom.commands.text import integer, read_text, suggestion
 
 SAVED = "settings.toml"
 SPLITTABLE = (
@@ -101,7 +101,7 @@ def add_mesh_options(parser: argparse.ArgumentParser, layout: str | None) -> Non
     """Adds `--mesh-shape` and `--layout`."""
     parser.add_argument(
         "--mesh-shape",
-        type=lambda text: int(text) if text.isdecimal() else text,
+        type=lambda text: integer(text) if text.isdecimal() else text,
         help="such as rows:2,cols:4, or a number of processors (default: one per rank)",
     )
     parser.add_argument(
@@ -112,10 +112,21 @@ def add_mesh_options(parser: argparse.ArgumentParser, layout: str | None) -> Non
     )
 
 
+def mesh_shape_of(options: argparse.Namespace) -> str | int:
+    """A number of processors if the layout is searched for. Otherwise they lie along "all"."""
+    given: str | int = el.rank_count() if options.mesh_shape is None else options.mesh_shape
+    if isinstance(given, str) or "auto" in _split_names(options.layout):
+        return given
+    return f"all:{given}"
+
+
+def _split_names(layout: str) -> list[str]:
+    return [rule.partition(":")[0].strip() for rule in re.split("[,;]", layout)]
+
+
 def _checked_layout(layout: str) -> str:
     """Refuses a rule for a name that no model has, which would silently split nothing."""
-    for rule in re.split("[,;]", layout):
-        name = rule.partition(":")[0].strip()
+    for name in _split_names(layout):
         if name not in ("", *SPLITTABLE):
             hint = suggestion(name, SPLITTABLE)
             raise argparse.ArgumentTypeError(f"there is no dimension {name}. {hint}")

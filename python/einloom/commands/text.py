@@ -16,6 +16,13 @@ def suggestion(word: str, choices: Iterable[str], spell: Callable[[str], str] = 
     return f"The choices are {', '.join(map(spell, choices))}."
 
 
+def integer(text: str) -> int:
+    """The type of an option that the library takes as a 32-bit integer."""
+    if abs(number := int(text)) >= 2**31:
+        raise argparse.ArgumentTypeError(f"{text} is too large")
+    return number
+
+
 def add_encoding_option(parser: argparse.ArgumentParser) -> None:
     """Adds `--encoding`, for `read_text`."""
     parser.add_argument("--encoding", default="utf-8", help="of the text files (default: utf-8)")

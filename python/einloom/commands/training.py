@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 import einloom as el
 from einloom.commands.run_folder import RunFolder
-from einloom.commands.settings import Settings, add_mesh_options, add_set_option
-from einloom.commands.text import add_encoding_option, read_text
+from einloom.commands.settings import Settings, add_mesh_options, add_set_option, mesh_shape_of
+from einloom.commands.text import add_encoding_option, integer, read_text
 
 LOG_EVERY = 10  # Steps; a line of metrics has their mean loss.
 PLAN_LINES = 6  # Of each list in a plan; a large model has thousands.
@@ -28,7 +28,7 @@ def train(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], Non
         "-o", "--output", type=Path, default=Path("run"), help="the run's folder (default: run)"
     )
     add_set_option(parser)
-    parser.add_argument("--stop-at", type=int, metavar="STEP", help="save and stop early")
+    parser.add_argument("--stop-at", type=integer, metavar="STEP", help="save and stop early")
     add_encoding_option(parser)
     add_mesh_options(parser, "auto")
     return lambda options: _Trainer(options).run(options.stop_at)
@@ -41,7 +41,9 @@ def plan(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], None
     add_mesh_options(parser, "auto")
     add = parser.add_argument
     add("--machine", type=Path, metavar="FILE", help="a JSON description of the hardware")
-    add("--other-layouts", type=int, default=3, metavar="N", help="to compare with (default: 3)")
+    add(
+        "--other-layouts", type=integer, default=3, metavar="N", help="to compare with (default: 3)"
+    )
     add("--all", action="store_true", help="list every variable and collective")
     add("--html", type=Path, metavar="FILE", help="also write the plan as a page")
 
@@ -49,7 +51,8 @@ def plan(parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], None
         settings = Settings()
         settings.apply(options)
         graph, step = _build(settings)
-        mesh_shape, layout = 1 if options.mesh_shape is None else options.mesh_shape, options.layout
+        mesh_shape: el.Shape | str | int = mesh_shape_of(options)
+        layout = options.layout
         shared = {"outputs": [step.loss], "updates": step.updates, "machine": options.machine}
         if isinstance(mesh_shape, int):
             layout, mesh_shape = el.auto.layout_and_mesh_shape(
@@ -105,13 +108,15 @@ class _Trainer:
             raise ValueError(f"{options.files[texts.index('')]} is empty")
         if self.folder.has_checkpoint:
             self.folder.expect_same_run(settings, texts)
+        else:
+            self.folder.expect_no_foreign_files()
 
         graph, tensors = _build(settings)
         self.data = el.models.TextData(
             texts, config.held_out, config.batch_size, settings.model.length
         )
         self.held_out = self.data.held_out_batches(config.evaluation_bytes)
-        self.runtime = el.Runtime(graph, options.mesh_shape, options.layout, seed=config.seed)
+        self.runtime = el.Runtime(graph, mesh_shape_of(options), options.layout, seed=config.seed)
         self.learn = self.runtime.compile([tensors.loss, tensors.learning_rate], tensors.updates)
         self.measure = self.runtime.compile([tensors.bits, tensors.bytes])
         if self.folder.has_checkpoint:
@@ -129,7 +134,8 @@ class _Trainer:
     def run(self, stop_at: int | None) -> None:
         last = self.config.steps if stop_at is None else min(stop_at, self.config.steps)
         if last <= self.first:
-            _say("Nothing is left to do. Raise training.steps, or choose another --output.")
+            limit = "training.steps" if last == self.config.steps else "--stop-at"
+            _say(f"Nothing is left to do. Raise {limit}, or choose another --output.")
             return
         try:
             self._take_steps(last)

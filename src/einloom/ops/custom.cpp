@@ -148,7 +148,13 @@ Tensor slicewise(const ArrayFunction& function, const std::vector<Tensor>& xs,
                  const std::optional<DimensionRefs>& output_shape,
                  std::optional<DType> output_dtype, const CustomOptions& options) {
   if (xs.empty()) fail("{}: the list of inputs is empty", options.name);
-  const Shape shape = output_shape ? output_shape->resolve(xs[0].shape()) : xs[0].shape();
+  Shape known;  // A name that has several sizes means its first.
+  for (const Tensor& x : xs) {
+    for (const Dimension& dim : x.shape()) {
+      if (!known.contains(dim.name)) known = known + Shape{dim};
+    }
+  }
+  const Shape shape = output_shape ? output_shape->resolve(known) : xs[0].shape();
   const auto on_shard = [function](const Shard& /*shard*/, const std::vector<Array>& arrays) {
     return std::vector{function(arrays)};
   };

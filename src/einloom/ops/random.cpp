@@ -47,6 +47,28 @@ double just_below(double bound, DType dtype) {
   return rounded();
 }
 
+// Bounds that don't suit the type would silently pile the values up at one end.
+void expect_range(const UniformOptions& options, DType computed_in) {
+  // A float64 draw has 52 bits, which then reach every integer of the range.
+  constexpr double kLargestInteger = 0x1p51;
+  const auto [minval, maxval, dtype] = options;
+  const auto rounded = [](double number, DType type) {
+    return Scalar(number).rounded_to(type).as<double>();
+  };
+  if (!(minval <= maxval) || !std::isfinite(rounded(maxval - minval, computed_in))) {
+    fail("random_uniform: {} to {} is not a finite range in {}", minval, maxval, name_of(dtype));
+  }
+  const bool is_whole = is_integer(dtype);
+  for (const double end : {minval, is_whole ? std::max(maxval - 1, minval) : maxval}) {
+    if (is_whole && std::abs(end) > kLargestInteger) {
+      fail("random_uniform: integers must be within 2^51 of 0, but {} is not", end);
+    }
+    if (is_whole ? rounded(end, dtype) != end : !std::isfinite(rounded(end, dtype))) {
+      fail("random_uniform: {} can't hold the range from {} to {}", name_of(dtype), minval, maxval);
+    }
+  }
+}
+
 }  // namespace
 
 Tensor random_uniform(const Mesh& mesh, const Shape& shape, const UniformOptions& options) {
@@ -55,10 +77,8 @@ Tensor random_uniform(const Mesh& mesh, const Shape& shape, const UniformOptions
     fail<TypeError>("random_uniform: the type must be a float or integer type, not {}",
                     name_of(dtype));
   }
-  if (!(minval <= maxval) || !std::isfinite(maxval - minval)) {
-    fail("random_uniform: {} to {} is not a finite range", minval, maxval);
-  }
   const DType wide = is_float(dtype) ? accumulator_type(dtype) : DType::Float64;
+  expect_range(options, wide);
   const Tensor value = unit_uniform(mesh, shape, wide) * (maxval - minval) + minval;
   // Rounding could otherwise reach maxval itself.
   const double largest = std::max(minval, just_below(maxval, is_float(dtype) ? dtype : wide));

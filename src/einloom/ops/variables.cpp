@@ -15,6 +15,10 @@ Tensor fitted(std::string_view operation, const Tensor& value, const Mesh& mesh,
               DType dtype) {
   expect_graph(operation, value, mesh.graph());
   expect_within(operation, value.shape(), shape);
+  if (is_complex(value.dtype()) && !is_complex(dtype)) {
+    fail<TypeError>("{}: the variable is {}, and would lose the imaginary part", operation,
+                    name_of(dtype));
+  }
   return prim::view(cast(value, dtype), shape, map_by_name(value.shape(), shape), mesh);
 }
 
@@ -99,10 +103,6 @@ Update assign(const Tensor& variable, const Operand& new_value) {
   const Tensor value = new_value.tensor() != nullptr
                            ? *new_value.tensor()
                            : prim::scalar(stored.mesh(), *new_value.number(), stored.dtype());
-  if (is_complex(value.dtype()) && !is_complex(stored.dtype())) {
-    fail<TypeError>("assign: variable {} is {}, and would lose the imaginary part",
-                    to_string(stored), name_of(stored.dtype()));
-  }
   const Tensor next = fitted("assign", value, stored.mesh(), stored.shape(), stored.dtype());
   GraphData& graph = stored.graph().data();
   graph.variables[graph.variable_by_value.at(stored.id())].assigned = next.id();

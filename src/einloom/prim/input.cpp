@@ -1,5 +1,7 @@
 #include "einloom/prim/input.h"
 
+#include "einloom/base/fail.h"
+
 namespace einloom::prim {
 
 std::string_view Input::name() const {
@@ -17,7 +19,16 @@ Tensor input(const Mesh& mesh, Input::Source source, const Shape& shape, DType d
 }
 
 Tensor scalar(const Mesh& mesh, Scalar value, DType dtype) {
-  return input(mesh, value.rounded_to(dtype), {}, dtype);
+  const Scalar rounded = value.rounded_to(dtype);
+  const auto number = value.as<std::complex<double>>();
+  if (number.imag() != 0 && !is_complex(dtype)) {
+    fail<TypeError>("{} can't hold the number {}{:+}j", name_of(dtype), number.real(),
+                    number.imag());
+  }
+  if (is_integer(dtype) && rounded.as<double>() != number.real()) {
+    fail("{} can't hold the number {}", name_of(dtype), number.real());
+  }
+  return input(mesh, rounded, {}, dtype);
 }
 
 Tensor iota(const Mesh& mesh, const Shape& shape) {

@@ -1,6 +1,7 @@
 #include "einloom/prim/map.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "einloom/base/fail.h"
 #include "einloom/prim/input.h"
@@ -41,14 +42,17 @@ DType result_type(Yields yields, DType dtype) {
   return yields == Yields::Complex ? promote(dtype, DType::Complex64) : dtype;
 }
 
-Tensor as_tensor(std::string_view operation, const Operand& operand, const Mesh& mesh,
-                 DType dtype) {
-  if (const Tensor* tensor = operand.tensor()) return cast(*tensor, dtype);
-  const Scalar& number = *operand.number();
-  if (is_integer(dtype) && number.rounded_to(dtype).as<double>() != number.as<double>()) {
-    fail("{}: {} can't hold the number {}", operation, name_of(dtype), number.as<double>());
-  }
-  return scalar(mesh, number, dtype);
+// In float16, such a number would become infinite, or lose its digits on the way to 0.
+bool is_beyond_float16(const Operand& operand) {
+  constexpr double kLargest = 65504;
+  constexpr double kLeastNormal = 0x1p-14;
+  const double size = operand.number() != nullptr ? std::abs(operand.number()->as<double>()) : 0;
+  return size > kLargest || (size > 0 && size < kLeastNormal);
+}
+
+Tensor as_tensor(const Operand& operand, const Mesh& mesh, DType dtype) {
+  const Tensor* tensor = operand.tensor();
+  return tensor != nullptr ? cast(*tensor, dtype) : scalar(mesh, *operand.number(), dtype);
 }
 
 }  // namespace
@@ -110,11 +114,16 @@ Tensor apply(ScalarFunction function, const std::vector<Operand>& operands) {
 
   const bool selects = function == ScalarFunction::Where;
   const std::vector<Operand> values(operands.begin() + (selects ? 1 : 0), operands.end());
-  const DType dtype = operand_type(row, common_type(values));
+  const DType common = operand_type(row, common_type(values));
+  const bool scales = function == ScalarFunction::Multiply || function == ScalarFunction::Divide;
+  const bool widens =
+      scales && common == DType::Float16 && std::ranges::any_of(values, is_beyond_float16);
+  const DType dtype = widens ? DType::Float32 : common;
   std::vector<Tensor> tensors;
-  if (selects) tensors.push_back(as_tensor(row.name, operands[0], mesh, DType::Bool));
-  for (const Operand& value : values) tensors.push_back(as_tensor(row.name, value, mesh, dtype));
-  return map(function, tensors, result_type(row.yields, dtype));
+  if (selects) tensors.push_back(as_tensor(operands[0], mesh, DType::Bool));
+  for (const Operand& value : values) tensors.push_back(as_tensor(value, mesh, dtype));
+  const Tensor result = map(function, tensors, result_type(row.yields, dtype));
+  return widens ? cast(result, common) : result;
 }
 
 }  // namespace prim

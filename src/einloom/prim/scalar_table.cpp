@@ -20,6 +20,9 @@ Tensor of(F function, const Tensor& x) { return apply(function, {x}); }
 Tensor times(S s, const Tensor& derivative) { return s.g * conj(derivative); }
 Tensor over(S s, const Tensor& inverse) { return s.g / conj(inverse); }
 
+// For a derivative that may overflow float16 where its product with the gradient doesn't.
+Tensor roomy(const Tensor& x) { return x.dtype() == DType::Float16 ? cast(x, DType::Float32) : x; }
+
 G pass(S s) { return s.g; }
 
 G choose(S s) {
@@ -47,7 +50,9 @@ G unit_circle(S s) {
 }
 
 G angle(S s) {
-  return s.g * (s.operand == 0 ? s.other : -s.other) / (s.x * s.x + s.other * s.other);
+  const Tensor x = roomy(s.x);
+  const Tensor other = roomy(s.other);
+  return s.g * (s.operand == 0 ? other : -other) / (x * x + other * other);
 }
 
 // clang-format off
@@ -69,7 +74,7 @@ constexpr ScalarRow kRows[] = {
   {F::Pow,        "pow",         Domain::Number,     Yields::Same, power},
   {F::FloorDiv,   "floordiv",    Domain::RealNumber, Yields::Same, nullptr},
   {F::Mod,        "mod",         Domain::RealNumber, Yields::Same, [](S s) -> G { return s.operand == 0 ? s.g : -s.g * apply(F::FloorDiv, {s.other, s.x}); }},
-  {F::Divide,     "divide",      Domain::Inexact,    Yields::Same, [](S s) -> G { return s.operand == 0 ? over(s, s.other) : -times(s, s.y / s.x); }},
+  {F::Divide,     "divide",      Domain::Inexact,    Yields::Same, [](S s) -> G { return s.operand == 0 ? over(s, s.other) : -times(s, roomy(s.y) / s.x); }},
   {F::Sqrt,       "sqrt",        Domain::Inexact,    Yields::Same, [](S s) -> G { return over(s, 2 * s.y); }},
   {F::Exp,        "exp",         Domain::Inexact,    Yields::Same, [](S s) -> G { return times(s, s.y); }},
   {F::Log,        "log",         Domain::Inexact,    Yields::Same, [](S s) -> G { return over(s, s.x); }},
@@ -77,7 +82,7 @@ constexpr ScalarRow kRows[] = {
   {F::Cos,        "cos",         Domain::Inexact,    Yields::Same, [](S s) -> G { return -times(s, of(F::Sin, s.x)); }},
   {F::Tan,        "tan",         Domain::Inexact,    Yields::Same, [](S s) -> G { return times(s, 1 + s.y * s.y); }},
   {F::Tanh,       "tanh",        Domain::Inexact,    Yields::Same, [](S s) -> G { return times(s, 1 - s.y * s.y); }},
-  {F::Rsqrt,      "rsqrt",       Domain::Float,      Yields::Same, [](S s) -> G { return s.g * (-0.5 * s.y / s.x); }},
+  {F::Rsqrt,      "rsqrt",       Domain::Float,      Yields::Same, [](S s) -> G { return s.g * (-0.5 * roomy(s.y) / s.x); }},
   {F::Expm1,      "expm1",       Domain::Float,      Yields::Same, [](S s) -> G { return s.g * of(F::Exp, s.x); }},
   {F::Log1p,      "log1p",       Domain::Float,      Yields::Same, [](S s) -> G { return s.g / (1 + s.x); }},
   {F::Sigmoid,    "sigmoid",     Domain::Float,      Yields::Same, [](S s) -> G { return s.g * (s.y * (1 - s.y)); }},

@@ -5,6 +5,9 @@
 
 #include "einloom/base/fail.h"
 #include "einloom/nn/dense.h"
+#include "einloom/nn/settings.h"
+#include "einloom/nn/weights.h"
+#include "einloom/ops/convolution.h"
 #include "einloom/ops/named_einsum.h"
 #include "einloom/ops/reshape.h"
 #include "einloom/ops/slicing.h"
@@ -15,20 +18,17 @@ namespace {
 // Far beyond any filter, and small enough that sums of offsets can't overflow.
 constexpr Index kMaxOffset = Index{1} << 16;
 
-const Dimension& length_of(std::string_view operation, const Tensor& x) {
-  if (x.shape().ndims() < 2) {
-    fail("{}: the input {} needs a length and channels", operation, to_string(x));
-  }
-  if (!is_inexact(x.dtype())) {
-    fail<TypeError>("{}: the input {} is {}. Cast it to a float type.", operation, to_string(x),
-                    name_of(x.dtype()));
-  }
-  return x.shape()[x.shape().ndims() - 2];
-}
-
-VariableOptions weights_for(const Tensor& x, std::optional<DType> master_dtype,
-                            Initializer initializer) {
-  return {master_dtype.value_or(accumulator_type(x.dtype())), x.dtype(), std::move(initializer)};
+// The variable keeps Mesh TensorFlow's shape, which is that of a 2D filter. The result is [taps,
+// channels, outputs], with the names that `conv` asks for.
+Tensor filter_for(const Tensor& x, const Dimension& taps, const Dimension& output_dim,
+                  const Conv1dOptions& options) {
+  const auto& [name, size] = x.shape().dims().back();
+  const VariableScope scope(x.graph(), options.name, "conv2d");
+  const Tensor kernel = get_variable(
+      x.mesh(), "kernel",
+      {{"fh", 1}, taps, {name == output_dim.name ? "input_dim" : name, size}, output_dim},
+      weights_for("conv1d", x, options.master_dtype, options.filter_initializer));
+  return reshape(kernel, Shape{taps, {Shape{output_dim}.unused_name(name), size}, output_dim});
 }
 
 }  // namespace
@@ -45,36 +45,22 @@ Tensor neighbours(const Tensor& x, const DimensionRef& dim, Index first, Index l
                         {"fw", last - first + 1});
 }
 
+Tensor conv1d(const Tensor& x, const Dimension& output_dim, const Conv1dOptions& options) {
+  spatial_dims("conv1d", x, 1);
+  const Dimension taps{x.shape().unused_name("fw"),
+                       expect_positive("conv1d: filter_size", options.filter_size)};
+  expect_positive("conv1d: stride", options.stride);
+  return conv(x, filter_for(x, taps, output_dim, options),
+              {.strides = {options.stride}, .padding = options.padding});
+}
+
 Tensor conv1d_of_windows(const Tensor& windows, const Dimension& output_dim,
                          const Conv1dOptions& options) {
   const Dimension& taps = windows.shape().get_dim_by_name("fw");
   const Dimension& channels = windows.shape().dims().back();
-  const Dimension input{channels.name == output_dim.name ? "input_dim" : channels.name,
-                        channels.size};
-  const VariableScope scope(windows.graph(), options.name, "conv2d");
-  const Tensor kernel =
-      get_variable(windows.mesh(), "kernel", {{"fh", 1}, taps, input, output_dim},
-                   weights_for(windows, options.master_dtype, options.filter_initializer));
-  return einsum({rename_dimension(windows, channels, input.name),
-                 reshape(kernel, Shape{taps, input, output_dim})},
+  const Tensor filter = filter_for(windows, taps, output_dim, options);
+  return einsum({rename_dimension(windows, channels, filter.shape()[1].name), filter},
                 windows.shape() - Shape{taps, channels} + Shape{output_dim});
-}
-
-Tensor conv1d(const Tensor& x, const Dimension& output_dim, const Conv1dOptions& options) {
-  const auto& [name, size] = length_of("conv1d", x);
-  if (options.filter_size < 1 || options.filter_size > kMaxOffset || options.stride < 1) {
-    fail("conv1d: the filter's size {} must be from 1 to {}, and the stride {} positive",
-         options.filter_size, kMaxOffset, options.stride);
-  }
-  if (options.padding != "SAME" && options.padding != "VALID") {
-    fail(R"(conv1d: padding is "SAME" or "VALID", not "{}")", options.padding);
-  }
-  const Index last_start = (size - 1) / options.stride * options.stride;
-  const Index zeros =
-      options.padding == "SAME" ? std::max<Index>(last_start + options.filter_size - size, 0) : 0;
-  return conv1d_of_windows(sliding_window(pad(x, {zeros / 2, zeros - zeros / 2}, name), name,
-                                          {"fw", options.filter_size}, options.stride),
-                           output_dim, options);
 }
 
 Tensor separable_conv1d_of_windows(const Tensor& windows, const Dimension& output_dim,
@@ -86,9 +72,9 @@ Tensor separable_conv1d_of_windows(const Tensor& windows, const Dimension& outpu
   };
   const VariableScope scope(windows.graph(), options.name, "separable_conv1d");
   const auto depthwise = [&](Index tap, const char* kind, const Initializer& initializer) {
-    return get_variable(windows.mesh(),
-                        fmt::format("depthwise_conv_hack/depthwise_dense_{}/{}", tap, kind),
-                        {channels}, weights_for(windows, options.master_dtype, initializer));
+    return get_variable(
+        windows.mesh(), fmt::format("depthwise_conv_hack/depthwise_dense_{}/{}", tap, kind),
+        {channels}, weights_for("separable_conv1d", windows, options.master_dtype, initializer));
   };
   std::vector<Tensor> filter;
   filter.reserve(taps.size);
@@ -108,7 +94,7 @@ Tensor separable_conv1d_of_windows(const Tensor& windows, const Dimension& outpu
 
 Tensor separable_conv1d(const Tensor& x, const Dimension& output_dim,
                         const SeparableConv1dOptions& options) {
-  return separable_conv1d_of_windows(neighbours(x, length_of("separable_conv1d", x),
+  return separable_conv1d_of_windows(neighbours(x, spatial_dims("separable_conv1d", x, 1)[0],
                                                 options.min_relative_pos, options.max_relative_pos),
                                      output_dim, options);
 }

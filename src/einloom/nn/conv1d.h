@@ -6,14 +6,14 @@
 #include <string>
 
 #include "einloom/ops/variables.h"
+#include "einloom/ops/windows.h"
 
 namespace einloom::layers {
 
 struct Conv1dOptions {
   Index filter_size = 3;
   Index stride = 1;
-  /// "SAME" or "VALID".
-  std::string padding = "SAME";
+  Padding padding = "SAME";
   /// By default glorot_uniform.
   Initializer filter_initializer;
   /// The type in which the weights are stored: by default the input's, but at least float32.
@@ -44,7 +44,8 @@ Tensor separable_conv1d(const Tensor& x, const Dimension& output_dim,
 /// y[…, i, fw:t, …] = x[…, i + first + t, …] for the offsets from `first` to `last`; zeros outside.
 Tensor neighbours(const Tensor& x, const DimensionRef& dim, Index first, Index last);
 
-// The same convolutions of windows that are cut already, along "fw", with the channels last.
+// The same layers on windows that are cut already, along "fw", with the channels last. A
+// Transformer masks single taps of them, and while decoding reads them from its cache.
 
 Tensor conv1d_of_windows(const Tensor& windows, const Dimension& output_dim,
                          const Conv1dOptions& options);

@@ -1,6 +1,7 @@
 #include "einloom/nn/conv_layers.h"
 
 #include "einloom/base/fail.h"
+#include "einloom/nn/weights.h"
 
 namespace einloom::layers {
 namespace {
@@ -31,8 +32,7 @@ Tensor conv_layer(int rank, bool is_transposed, const Tensor& x, const Dimension
 
   const VariableScope scope(x.graph(), options.name, name);
   const Tensor filter =
-      get_variable(x.mesh(), "kernel", dims,
-                   {accumulator_type(x.dtype()), x.dtype(), options.filter_initializer});
+      get_variable(x.mesh(), "kernel", dims, weights_for(name, x, {}, options.filter_initializer));
   const ConvolutionOptions geometry{or_default(options.strides, is_transposed ? 2 : 1),
                                     options.padding, options.dilations, options.groups};
   return (is_transposed ? conv_transpose : conv)(x, filter, geometry);

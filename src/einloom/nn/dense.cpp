@@ -3,16 +3,15 @@
 #include <cmath>
 
 #include "einloom/base/fail.h"
+#include "einloom/nn/weights.h"
 #include "einloom/ops/named_einsum.h"
 #include "einloom/ops/reshape.h"
 
 namespace einloom::layers {
 
 Tensor dense(const Tensor& x, const DimensionRefs& new_dims, const DenseOptions& options) {
-  if (!is_inexact(x.dtype())) {
-    fail<TypeError>("dense: the input {} is {}. Cast it to a float type.", to_string(x),
-                    name_of(x.dtype()));
-  }
+  VariableOptions variable =
+      weights_for("dense", x, options.master_dtype, options.kernel_initializer);
   if (!options.reduced_dims && x.shape().ndims() == 0) fail("dense: the input has no dimensions");
   const Shape outputs = new_dims.resolve(x.shape());
   const Shape experts = options.expert_dims.within("dense", x.shape());
@@ -30,10 +29,13 @@ Tensor dense(const Tensor& x, const DimensionRefs& new_dims, const DenseOptions&
     reduced = reduced.rename_dimension(dim, name);
   }
 
+  if (const std::optional<Tensor>& given = options.kernel_weights) {
+    // The product would silently sum over a dimension that only one side has.
+    expect_within("dense: kernel_weights", reduced + outputs, given->shape());
+    expect_within("dense: kernel_weights", given->shape(), input.shape() + outputs);
+  }
+
   const VariableScope scope(x.graph(), options.name, "dense");
-  VariableOptions variable{.dtype = options.master_dtype.value_or(accumulator_type(x.dtype())),
-                           .activation_dtype = x.dtype(),
-                           .initializer = options.kernel_initializer};
   if (!variable.initializer) {
     const auto fan_in = static_cast<double>(std::max<Index>(reduced.size(), 1));
     variable.initializer = initializers::truncated_normal(0, 1 / std::sqrt(fan_in));

@@ -18,12 +18,13 @@ void import_numpy();
 bool is_numpy_array(nanobind::handle object);
 inline bool is_text(nanobind::handle object) { return nanobind::isinstance<nanobind::str>(object); }
 /// The UTF-8 of a str. Unlike `c_str`, it raises an error for a lone surrogate.
-inline std::string text_of(nanobind::handle text) {
+inline std::string_view view_of(nanobind::handle text) {
   Py_ssize_t size = 0;
   const char* const bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
   if (bytes == nullptr) throw nanobind::python_error();
   return {bytes, static_cast<std::size_t>(size)};
 }
+inline std::string text_of(nanobind::handle text) { return std::string(view_of(text)); }
 inline bool is_list(nanobind::handle object) {
   return nanobind::isinstance<nanobind::tuple>(object) ||
          nanobind::isinstance<nanobind::list>(object);

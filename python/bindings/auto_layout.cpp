@@ -6,6 +6,7 @@
 #include "einloom/base/fail.h"
 #include "einloom/runtime/measure.h"
 #include "gil.h"
+#include "runtime.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;

@@ -17,9 +17,6 @@ std::optional<Machine> to_machine(const MachineArgument& machine);
 /// From a float, so that 16e9 is a limit.
 std::optional<Index> to_limit(std::optional<double> bytes);
 
-/// From None, an update, or lists of them.
-std::vector<Update> to_updates(nanobind::handle object);
-
 nanobind::object from_explanation(const Explanation& explanation);
 
 }  // namespace einloom::python

@@ -11,6 +11,7 @@
 #include "graph_casters.h"
 #include "kept_function.h"
 #include "ranks.h"
+#include "runtime.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -94,11 +95,16 @@ void bind_loops(nb::module_& module) {
             static_cast<Index>(std::min(num_loop_vars.value_or(inputs.size()), inputs.size()));
         const auto call = [&](const nb::callable& function, Tensors values) {
           values.insert(values.end(), inputs.begin() + count, inputs.end());
-          return listed<Tensor>(function(*nb::cast(values)), "while_loop: a function's result");
+          return function(*nb::cast(values));
         };
-        return while_loop([&](const Tensors& values) { return call(condition, values).at(0); },
-                          [&](const Tensors& values) { return call(body, values); },
-                          {inputs.begin(), inputs.begin() + count});
+        return while_loop(
+            [&](const Tensors& values) {
+              return returned_tensor("while_loop: cond_fn", call(condition, values));
+            },
+            [&](const Tensors& values) {
+              return listed<Tensor>(call(body, values), "while_loop: the body's result");
+            },
+            {inputs.begin(), inputs.begin() + count});
       },
       "cond_fn"_a, "body_fn"_a, "inputs"_a, "num_loop_vars"_a = nb::none(),
       R"(Replaces `inputs` by `body_fn(*inputs)` while the scalar `cond_fn(*inputs)` is true.
@@ -246,9 +252,7 @@ void bind_custom_gradients(nb::module_& module) {
       "check_gradients",
       [](const Runtime& runtime, const Tensors& ys, const Tensors& xs, std::optional<double> step,
          std::optional<double> tolerance, const nb::kwargs& feeds) {
-        GradientCheckOptions options{{}, step, tolerance};
-        for (const auto [name, array] : feeds)
-          options.feeds.emplace(text_of(name), to_array(array));
+        const GradientCheckOptions options{to_feeds(feeds), step, tolerance};
         const LongCall long_call;
         const Locked locked;  // It adds to the graph.
         return check_gradients(runtime, ys, xs, options);

@@ -17,10 +17,7 @@ namespace {
 
 std::string_view to_text(nb::handle object, std::string_view expectation) {
   if (!is_text(object)) fail_type(expectation, object);
-  Py_ssize_t size = 0;
-  const char* text = PyUnicode_AsUTF8AndSize(object.ptr(), &size);
-  if (text == nullptr) throw nb::python_error();
-  return {text, static_cast<std::size_t>(size)};
+  return view_of(object);
 }
 
 nb::tuple to_tuple(nb::handle object, std::string_view expectation) {
@@ -103,7 +100,7 @@ EinsumCall::EinsumCall(const nb::args& arguments)
   }
   const nb::handle first = arguments[0];
   if (is_text(first)) {
-    given_ = to_text(first, {});
+    given_ = view_of(first);
   } else if (PyBytes_Check(first.ptr())) {
     given_ = {PyBytes_AS_STRING(first.ptr()), nb::len(first)};
   } else {
@@ -167,7 +164,7 @@ void read_optimize(nb::handle optimize, nb::handle memory_limit, const std::vect
   if (!memory_limit.is_none()) options.memory_limit = to_limit(memory_limit, 1);
   if (optimize.is_none() || PyBool_Check(optimize.ptr())) return;
   if (is_text(optimize)) {
-    options.optimize.thorough = is_thorough(to_text(optimize, {}));
+    options.optimize.thorough = is_thorough(view_of(optimize));
     return;
   }
   if (nb::isinstance<EinsumPath>(optimize)) {
@@ -177,9 +174,9 @@ void read_optimize(nb::handle optimize, nb::handle memory_limit, const std::vect
 
   const nb::tuple entries = to_tuple(optimize, kExpectation);
   const bool is_named = !entries.empty() && is_text(entries[0]);
-  if (is_named && to_text(entries[0], {}) != "einsum_path") {
+  if (is_named && view_of(entries[0]) != "einsum_path") {
     if (entries.size() != 2) fail_type(kExpectation, optimize);
-    options.optimize.thorough = is_thorough(to_text(entries[0], {}));
+    options.optimize.thorough = is_thorough(view_of(entries[0]));
     std::vector<DType> dtypes(operands.size());
     std::ranges::transform(operands, dtypes.begin(), &Array::dtype);
     const DType element = einsum_types(dtypes, options.dtype, {}, Casting::Unsafe).accumulator;

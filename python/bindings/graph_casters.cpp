@@ -58,8 +58,21 @@ Scalar to_scalar(nb::handle object) {
     fail<TypeError>("expected a number or a tensor, not {}. An array needs import_array.",
                     nb::inst_name(object).c_str());
   }
+  if (PyLong_Check(object.ptr()) && !PyBool_Check(object.ptr())) {
+    if (std::int64_t value = 0; nb::try_cast(object, value)) return value;
+    if (std::uint64_t value = 0; nb::try_cast(object, value)) return value;
+    return nb::cast<double>(
+        nb::float_(object));  // Such as 10**30, which no array of integers holds.
+  }
   const Array array = to_array(object);
   return visit_dtype(array.dtype(), [&]<class T>(T) { return Scalar(*array.data<T>()); });
+}
+
+Tensor returned_tensor(std::string_view function, nb::handle result) {
+  if (!nb::isinstance<Tensor>(result)) {
+    fail<TypeError>("{} must return a tensor, not {}", function, nb::inst_name(result).c_str());
+  }
+  return nb::cast<Tensor>(result);
 }
 
 nb::object from_scalar(const Scalar& scalar) {
@@ -124,6 +137,7 @@ Initializer to_initializer(nb::handle object) {
   if (nb::isinstance<Tensor>(object)) {
     return [tensor = nb::cast<Tensor>(object)](const Mesh&, const Shape&, DType) { return tensor; };
   }
+  if (is_number(object)) return initializers::constant(to_scalar(object));
   if (PyCallable_Check(object.ptr()) == 0) return initializers::from_array(to_array(object));
   return [function = nb::borrow(object)](const Mesh& mesh, const Shape& shape, DType dtype) {
     const nb::object value = function(nb::tuple(nb::cast(shape.to_integer_list())), dtype);

@@ -29,6 +29,9 @@ LayoutRules to_layout_rules(nanobind::handle object);
 /// From an Initializer, a number, an array, a tensor, or a function of a shape and a dtype.
 Initializer to_initializer(nanobind::handle object);
 
+/// The result of a user's `function`, which must be a tensor.
+Tensor returned_tensor(std::string_view function, nanobind::handle result);
+
 nanobind::object from_scalar(const Scalar& scalar);
 nanobind::object from_dimension(const Dimension& dimension);
 template <class T>

@@ -1,11 +1,14 @@
 // A graph's functions are in one Python list. For the length of a collection, that list is lent one
-// reference for each C++ handle of the graph, and each handle that is a Python object reports one.
-// So the list is garbage only if all the handles are such objects, and are garbage themselves.
+// reference for each C++ handle of the graph, and each Python object reports one for each handle
+// that it holds. So the list is garbage only if all the handles are in such objects, and those are
+// garbage themselves. A handle that nothing reports only keeps the list alive.
 
 #include "kept_function.h"
 
 #include <map>
 #include <vector>
+
+#include "einloom/runtime/runtime.h"
 
 namespace nb = nanobind;
 
@@ -51,14 +54,26 @@ void forget(KeptFunctions* kept) {
   delete kept;
 }
 
+struct Handles {
+  const Graph& graph;
+  int count = 1;
+};
+
+Handles handles_in(nb::handle self) {
+  if (nb::isinstance<Tensor>(self)) return {nb::inst_ptr<Tensor>(self)->graph()};
+  if (nb::isinstance<Mesh>(self)) return {nb::inst_ptr<Mesh>(self)->graph()};
+  if (nb::isinstance<Runtime>(self)) return {nb::inst_ptr<Runtime>(self)->graph()};
+  if (nb::isinstance<Update>(self)) return {nb::inst_ptr<Update>(self)->value.graph(), 2};
+  return {*nb::inst_ptr<Graph>(self)};
+}
+
 int traverse_handle(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   const auto [is_ready, owns_handle] = nb::inst_state(self);
   if (kept_by_graph.empty() || !is_ready || !owns_handle) return 0;
-  const Graph& graph = nb::isinstance<Tensor>(self) ? nb::inst_ptr<Tensor>(self)->graph()
-                       : nb::isinstance<Mesh>(self) ? nb::inst_ptr<Mesh>(self)->graph()
-                                                    : *nb::inst_ptr<Graph>(self);
-  if (const auto kept = kept_by(graph); kept && kept->is_lent) Py_VISIT(kept->functions.ptr());
+  const auto [graph, count] = handles_in(self);
+  const std::shared_ptr<KeptFunctions> kept = kept_by(graph);
+  for (int i = 0; kept && kept->is_lent && i < count; ++i) Py_VISIT(kept->functions.ptr());
   return 0;
 }
 

@@ -26,7 +26,8 @@ class KeptFunction {
   Py_ssize_t index_;
 };
 
-/// The slots of the classes Graph, Mesh and Tensor.
+/// The slots of the classes Graph, Mesh, Tensor, Update and Runtime. A runtime shares its handle
+/// with its programs, so each of those must keep the runtime's Python object alive.
 nanobind::type_slots collectable_handle();
 
 }  // namespace einloom::python

@@ -1,5 +1,5 @@
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/variant.h>
 
 #include "bindings.h"
 #include "einloom/nn/conv1d.h"
@@ -20,16 +20,23 @@ void bind_dense(nb::module_& module) {
       "dense",
       [](const Tensor& x, const DimensionRefs& new_dims, const OptionalDims& reduced_dims,
          const OptionalDims& expert_dims, bool use_bias,
-         const std::optional<layers::Activation>& activation, std::optional<DType> master_dtype,
-         std::optional<DType> slice_dtype, const std::optional<VariableDType>& variable_dtype,
+         const std::optional<nb::typed<nb::callable, Tensor(Tensor)>>& activation,
+         std::optional<DType> master_dtype, std::optional<DType> slice_dtype,
+         const std::optional<VariableDType>& variable_dtype,
          const std::optional<Initializer>& kernel_initializer,
          const std::optional<Tensor>& kernel_weights, const OptionalName& name) {
         if (slice_dtype) master_dtype = slice_dtype;
         if (variable_dtype) master_dtype = variable_dtype->slice_dtype;
-        return layers::dense(x, new_dims,
-                             {reduced_dims, expert_dims.value_or(DimensionRefs()), use_bias,
-                              activation.value_or(nullptr), master_dtype,
-                              kernel_initializer.value_or(nullptr), kernel_weights, name});
+        layers::Activation activate;
+        if (activation) {
+          activate = [&function = *activation](const Tensor& y) {
+            return returned_tensor("dense: the activation", function(Tensor(y)));
+          };
+        }
+        return layers::dense(
+            x, new_dims,
+            {reduced_dims, expert_dims.value_or(DimensionRefs()), use_bias, activate, master_dtype,
+             kernel_initializer.value_or(nullptr), kernel_weights, name});
       },
       "x"_a, "new_dims"_a, "reduced_dims"_a = nb::none(), "expert_dims"_a = nb::none(),
       "use_bias"_a = true, "activation"_a = nb::none(), "master_dtype"_a = nb::none(),
@@ -98,15 +105,16 @@ void bind_embeddings(nb::module_& module) {
 void bind_conv1d(nb::module_& module) {
   module.def(
       "conv1d",
-      [](const Tensor& x, const Dimension& output, Index size, Index stride,
-         const std::string& padding, const std::optional<Initializer>& initializer,
-         std::optional<DType> master_dtype, const OptionalName& name) {
+      [](const Tensor& x, const Dimension& output, Index size, Index stride, const Padding& padding,
+         const std::optional<Initializer>& initializer, std::optional<DType> master_dtype,
+         const OptionalName& name) {
         return layers::conv1d(
             x, output, {size, stride, padding, initializer.value_or(nullptr), master_dtype, name});
       },
       "x"_a, "output_dim"_a, "filter_size"_a = 3, "stride"_a = 1, nb::kw_only(),
       "padding"_a = "SAME", "filter_initializer"_a = nb::none(), "master_dtype"_a = nb::none(),
-      name_argument(), R"(Convolves [..., length, channels]. `padding` is "SAME" or "VALID".)");
+      name_argument(),
+      R"(Convolves [..., length, channels]. `padding` is "SAME", "VALID" or [(before, after)].)");
   module.def(
       "separable_conv1d",
       [](const Tensor& x, const Dimension& output, Index first, Index last, double depthwise,

@@ -74,8 +74,15 @@ void bind_shaping(nb::module_& module) {
              "A tensor with the same dimensions in another order.");
   module.def("broadcast", naming(broadcast), "x"_a, "new_shape"_a, name_argument(),
              "Repeats x along the dimensions of `new_shape` that it lacks.");
-  module.def("rename_dimension", rename_dimension, "x"_a, "old_name"_a, "new_name"_a,
-             "Renames a dimension; the data moves if the new name has another layout.");
+  module.def(
+      "rename_dimension",
+      [](const Tensor& x, const DimensionRef& old_name, const DimensionRef& new_name) {
+        Tensor renamed = rename_dimension(x, old_name, new_name.name);
+        renamed.shape().axis_of(new_name);  // Checks the size, if one is given.
+        return renamed;
+      },
+      "x"_a, "old_name"_a, "new_name"_a,
+      "Renames a dimension; the data moves if the new name has another layout.");
   module.def("anonymize", anonymize, "x"_a, "x under names that no layout splits.");
   module.def(
       "replace_dimensions",

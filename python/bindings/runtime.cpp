@@ -1,4 +1,4 @@
-#include "einloom/runtime/runtime.h"
+#include "runtime.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
@@ -11,6 +11,7 @@
 #include "einloom/backend/cpu/instruction_set.h"
 #include "einloom/base/fail.h"
 #include "graph_casters.h"
+#include "kept_function.h"
 #include "ranks.h"
 
 namespace nb = nanobind;
@@ -32,15 +33,14 @@ void collect_updates(nb::handle object, std::vector<Update>& updates, int depth 
   }
 }
 
-CompiledProgram compile(const Runtime& runtime, const std::vector<Tensor>& outputs,
-                        nb::handle updates, const std::vector<Tensor>& local) {
-  return runtime.compile(outputs, to_updates(updates), local);
-}
-
-Feeds to_feeds(const nb::kwargs& arguments) {
-  Feeds feeds;
-  for (const auto [name, array] : arguments) feeds.emplace(text_of(name), to_array(array));
-  return feeds;
+// The program refers to its runtime, which answers for both to the collector: see kept_function.h.
+nb::typed<nb::object, CompiledProgram> compile(nb::pointer_and_handle<Runtime> runtime,
+                                               const std::vector<Tensor>& outputs,
+                                               nb::handle updates,
+                                               const std::vector<Tensor>& local) {
+  nb::object program = nb::cast(runtime.p->compile(outputs, to_updates(updates), local));
+  program.attr("_runtime") = runtime.h;
+  return program;
 }
 
 std::vector<Array> call(const CompiledProgram& program, const nb::kwargs& arguments) {
@@ -89,6 +89,12 @@ nb::tuple local_slices(const Runtime& runtime, const Tensor& tensor) {
 
 }  // namespace
 
+Feeds to_feeds(const nb::kwargs& arguments) {
+  Feeds feeds;
+  for (const auto [name, array] : arguments) feeds.emplace(text_of(name), to_array(array));
+  return feeds;
+}
+
 std::vector<Update> to_updates(nb::handle object) {
   std::vector<Update> updates;
   collect_updates(object, updates);
@@ -98,7 +104,8 @@ std::vector<Update> to_updates(nb::handle object) {
 void bind_runtime(nb::module_& module) {
   module.def("instruction_set", cpu::instruction_set, "The vector instructions that kernels use.");
 
-  nb::class_<CompiledProgram>(module, "CompiledProgram", "A program that is ready to call.")
+  nb::class_<CompiledProgram>(module, "CompiledProgram", "A program that is ready to call.",
+                              nb::dynamic_attr())
       .def("__call__", call, "feeds"_a,
            "Takes arrays by placeholder name, returns the outputs, and applies the updates.")
       .def("seconds_per_call", seconds_per_call, nb::arg(), "feeds"_a,
@@ -115,7 +122,8 @@ void bind_runtime(nb::module_& module) {
            "mesh_shape"_a = "", "layout"_a = "", "processors"_a = std::vector<int>(),
            "split_variables_over"_a = nb::tuple());
 
-  nb::class_<Runtime>(module, "Runtime", "Runs a graph on a mesh, and owns its variables' values.")
+  nb::class_<Runtime>(module, "Runtime", "Runs a graph on a mesh, and owns its variables' values.",
+                      collectable_handle())
       .def(
           "__init__",
           [](Runtime* self, const Graph& graph, nb::handle mesh_shape,
@@ -127,7 +135,10 @@ void bind_runtime(nb::module_& module) {
              const std::optional<io::Path>& profile, std::string_view precision) {
             const bool is_count = PyIndex_Check(mesh_shape.ptr()) != 0;
             const Shape shape = is_count || mesh_shape.is_none() ? Shape() : to_shape(mesh_shape);
-            const auto count = is_count ? std::optional(nb::cast<Index>(mesh_shape)) : std::nullopt;
+            std::optional<Index> count;
+            if (is_count && !nb::try_cast(mesh_shape, count.emplace())) {
+              fail("Runtime: a mesh can't have {} processors", nb::repr(mesh_shape).c_str());
+            }
             new (self) Runtime(graph, {shape, layout.value_or(LayoutRules()), seed,
                                        device.value_or(""), meshes, split_variables_over,
                                        to_communicator(communicator), count, to_limit(memory_limit),
@@ -165,7 +176,9 @@ Feeds and outputs are whole arrays on every rank, except that for the placeholde
       .def(
           "run",
           [](const Runtime& self, const std::vector<Tensor>& outputs, nb::handle updates,
-             const nb::kwargs& feeds) { return call(compile(self, outputs, updates, {}), feeds); },
+             const nb::kwargs& feeds) {
+            return call(self.compile(outputs, to_updates(updates)), feeds);
+          },
           "outputs"_a, "updates"_a = nb::none(), "feeds"_a,
           "Compiles, unless it did lately, and calls.");
 }

@@ -26,9 +26,7 @@ Tensor pool_with(const Tensor& tensor, const DimensionRef& dim,
                  const std::optional<nb::callable>& reduce_fn, Index pool_size) {
   if (!reduce_fn) return pool_tensor_1d(tensor, dim, {}, pool_size);
   const auto reduce = [&function = *reduce_fn](const Tensor& runs, const Dimension& run) {
-    const nb::object result = function(Tensor(runs), "reduced_dim"_a = run);
-    if (!nb::isinstance<Tensor>(result)) throw TypeError("reduce_fn must return a tensor");
-    return nb::cast<Tensor>(result);
+    return returned_tensor("reduce_fn", function(Tensor(runs), "reduced_dim"_a = run));
   };
   return pool_tensor_1d(tensor, dim, reduce, pool_size);
 }
@@ -43,7 +41,12 @@ void bind_parts(nb::module_& module) {
       },
       "x"_a, "split_dim"_a, "num_or_size_splits"_a, name_argument(),
       "Cuts a dimension into a number of equal parts, or into parts of the listed sizes.");
-  module.def("stack", naming(stack), "xs"_a, "dim_name"_a, "axis"_a = 0, name_argument(),
+  module.def("stack", naming(+[](const std::vector<Tensor>& xs, const DimensionRef& dim, int axis) {
+               Tensor stacked = stack(xs, dim.name, axis);
+               stacked.shape().axis_of(dim);  // Checks the size, if one is given.
+               return stacked;
+             }),
+             "xs"_a, "dim_name"_a, "axis"_a = 0, name_argument(),
              "Joins tensors that have the same dimensions along a new one.");
   module.def(
       "unstack",

@@ -84,8 +84,8 @@ void bind_shape(nb::module_& module) {
             if (other.is_none()) return self.value;
             // A list may hold dimensions that the shape lacks; one dimension alone must be there.
             const Shape dims = to_dimension_refs(other).resolve(self.value);
-            const bool is_one =
-                nb::isinstance<nb::tuple>(other) && dims.ndims() == 1 && nb::len(other) == 2;
+            const bool is_pair = nb::isinstance<nb::tuple>(other) && nb::len(other) == 2;
+            const bool is_one = dims.ndims() == 1 && (is_pair || is_text(other));
             if (is_one) expect_within("subtracting a dimension", dims, self.value);
             return self.value - dims;
           },

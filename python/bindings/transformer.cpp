@@ -38,11 +38,8 @@ class PythonLayer final : public TransformerLayer {
   Tensor call(Context& context, const Tensor& x) const override {
     const nb::object copy = nb::cast(context, nb::rv_policy::copy);
     const nb::object y = layer_.attr("call")(copy, nb::cast(x, nb::rv_policy::copy));
-    if (!nb::isinstance<Tensor>(y)) {
-      fail<TypeError>("{}.call returned {}, not a tensor", name(), nb::repr(y).c_str());
-    }
     context = nb::cast<const Context&>(copy);
-    return nb::cast<Tensor>(y);
+    return returned_tensor(name() + ".call", y);
   }
 
   std::string name() const override {

@@ -3,7 +3,9 @@
 #include <list>
 
 #include "bindings.h"
+#include "einloom/base/fail.h"
 #include "graph_casters.h"
+#include "kept_function.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -41,6 +43,11 @@ VariableDType to_variable_dtype(nb::handle dtype) {
   return {to_dtype(dtype)};
 }
 
+std::string describe(const VariableDType& types) {
+  return fmt::format("VariableDType('{}', '{}', '{}')", name_of(types.master_dtype),
+                     name_of(types.slice_dtype), name_of(types.activation_dtype));
+}
+
 void bind_variable_dtype(nb::module_& module) {
   nb::class_<VariableDType>(module, "VariableDType", "The types of a variable, for get_variable.")
       .def(
@@ -54,7 +61,16 @@ void bind_variable_dtype(nb::module_& module) {
       .def_ro("master_dtype", &VariableDType::master_dtype, "The default of the other two.")
       .def_ro("slice_dtype", &VariableDType::slice_dtype, "The type that is stored and updated.")
       .def_ro("activation_dtype", &VariableDType::activation_dtype,
-              "The type that get_variable returns.");
+              "The type that get_variable returns.")
+      .def(
+          "__eq__",
+          [](const VariableDType& self, nb::handle other) {
+            return nb::isinstance<VariableDType>(other) && self == nb::cast<VariableDType>(other);
+          },
+          nb::sig("def __eq__(self, other: object, /) -> bool"), "other"_a.none())
+      .def("__hash__",
+           [](const VariableDType& self) { return std::hash<std::string>()(describe(self)); })
+      .def("__repr__", describe);
 }
 
 }  // namespace
@@ -93,7 +109,8 @@ array, a tensor, or a function of a shape and a dtype that returns one of those.
   module.def("read_variable", read_variable, "var"_a,
              "A variable's value before the program's updates, in its activation type.");
 
-  nb::class_<Update>(module, "Update", "A variable's next value, for a program's `updates`.")
+  nb::class_<Update>(module, "Update", "A variable's next value, for a program's `updates`.",
+                     collectable_handle())
       .def_prop_ro(
           "variable", [](const Update& self) { return self.variable; }, "The variable.")
       .def_prop_ro("value", [](const Update& self) { return self.value; }, "Its next value.");

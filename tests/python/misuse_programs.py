@@ -179,6 +179,37 @@ def a_callback_that_holds_a_tensor_is_collected():
 
 
 @program
+def a_callback_that_holds_a_runtime_and_its_programs_is_collected():
+    class Model:
+        def __init__(self):
+            self.w = stored(new_mesh(), [1.0, 2.0], "i:2")
+            self.y = el.cwise(self.doubled, [self.w])
+            self.update = el.assign(self.w, self.y)
+            self.runtime = el.Runtime(self.w.graph, "all:2", "i:all")
+            self.step = self.runtime.compile([self.y], [self.update])
+            self.unstored = el.Runtime(self.w.graph, 2, "auto").compile([self.y])
+
+        def doubled(self, array):
+            return 2 * array
+
+    uses = {
+        "step": lambda step: step(),
+        "unstored": lambda step: step(),
+        "update": lambda update: [update.value.numpy()],
+        "runtime": lambda runtime: runtime.run([model().y]),
+    }
+    for name, use in uses.items():
+        whole = Model()
+        model, part = weakref.ref(whole), getattr(whole, name)
+        del whole
+        gc.collect()
+        assert use(part)[0].tolist() == [2, 4]
+        del part
+        gc.collect()
+        assert model() is None, name
+
+
+@program
 def threads_share_a_graph_and_a_runtime():
     trainer = Trainer("all:2", "batch:all")
     runtime, w = trainer.runtime, trainer.variables[0]

@@ -157,6 +157,11 @@ def test_the_gradient_checker_finds_a_wrong_gradient(mesh):
         el.check_gradients(runtime, [wrong], [x], x=np.arange(6.0))
 
 
+def test_slicewise_finds_its_dimensions_in_any_input(mesh):
+    a, b = el.range(mesh, "a:2"), el.range(mesh, "b:3")
+    assert el.slicewise(np.outer, [a, b], "a,b").numpy().tolist() == [[0, 0, 0], [0, 1, 2]]
+
+
 def leak(x):
     inside = []
     el.scan(lambda _, entry: (None, inside.append(entry) or entry), None, x, "a")
@@ -173,6 +178,7 @@ def leak(x):
             "must be a scalar",
         ),
         (lambda x: el.while_loop(el.reduce_any, lambda x: [x, x], [x]), ValueError, "returns 2"),
+        (lambda x: el.while_loop(lambda x: [], el.sin, [x]), TypeError, "must return a tensor"),
         (lambda x: el.while_loop(el.reduce_any, el.to_int32, [x]), TypeError, "makes it int32"),
         (
             lambda x: el.gradients(el.while_loop(el.reduce_any, el.sin, [x]), [x]),

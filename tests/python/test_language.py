@@ -99,6 +99,43 @@ def test_promotion(mesh, a, b, result):
     assert (x * other).dtype == (other * x).dtype == (x * other).numpy().dtype == result
 
 
+def test_an_integer_beyond_64_bits_is_a_float(mesh):
+    assert (el.ones(mesh, [], "float64") * -(10**30)).numpy() == -1e30
+    assert (el.zeros(mesh, [], "uint64") + (2**64 - 1)).numpy() == 2**64 - 1
+
+
+def test_the_slope_of_atan2_does_not_overflow_in_float16(mesh):
+    y, x = (el.constant(mesh, value, dtype="float16") for value in (300, 400))
+    slopes = [slope.numpy() for slope in el.gradients([el.atan2(y, x)], [y, x])]
+    np.testing.assert_array_equal(slopes, np.float16([400 / 500**2, -300 / 500**2]))
+
+
+@pytest.mark.parametrize(("function", "slope"), [(el.rsqrt, -(2**8)), (el.reciprocal, -(2**15))])
+def test_a_steep_slope_times_a_small_gradient_fits_float16(mesh, function, slope):
+    x, g = (el.constant(mesh, value, dtype="float16") for value in (2**-12, 2**-9))
+    assert el.gradients([function(x)], [x], [g])[0].numpy() == slope
+
+
+def test_float16_is_scaled_by_numbers_that_it_cannot_hold(mesh):
+    x = el.constant(mesh, 1024, dtype="float16")
+    assert [y.numpy() for y in (x / 2**20, x * 2**-30, 2**20 / x)] == [2**-10, 2**-20, 1024]
+    assert (x / 2**20).dtype == "float16"
+
+
+def test_a_new_name_may_come_with_its_size(mesh):
+    x = el.ones(mesh, "a:2")
+    for dim in "c", "c:2", el.Dimension("c", 2):
+        assert el.rename_dimension(x, "a", dim).shape == el.Shape("c:2")
+        assert el.stack([x, x], dim).shape == el.Shape("c:2,a:2")
+
+
+def test_variable_types_are_values():
+    types = el.VariableDType(activation_dtype="bfloat16")
+    assert types != el.VariableDType()
+    assert {types} == {el.VariableDType("float32", "float32", "bfloat16")}
+    assert repr(types) == "VariableDType('float32', 'float32', 'bfloat16')"
+
+
 def test_import_array_takes_a_snapshot(mesh):
     values = np.arange(6).reshape(2, 3)
     x = el.import_array(mesh, values.T[::-1], "a:3,b:2")
@@ -121,6 +158,37 @@ def test_import_array_takes_a_snapshot(mesh):
         (lambda x: x + el.ones(el.Mesh(x.graph, "other"), []), ValueError, "replace_mesh"),
         (lambda x: x + np.ones(3), TypeError, "import_array"),
         (lambda x: el.cast(x, "int8") + 300, ValueError, "int8 can't hold the number 300"),
+        (lambda x: el.constant(x.mesh, 300, dtype="int8"), ValueError, "hold the number 300"),
+        (lambda x: el.constant(x.mesh, 1j), TypeError, r"hold the number 0\+1j"),
+        (lambda x: el.one_hot(el.to_int32(x), "c:2", 0.9, 0, "int32"), ValueError, "number 0.9"),
+        (lambda x: el.assign(el.get_variable(x.mesh, "v", "", "int32"), 2.7), ValueError, "2.7"),
+        (lambda x: el.get_variable(x.mesh, "v", "", "uint8", initializer=-1), ValueError, "-1"),
+        (lambda x: el.get_variable(x.mesh, "v", "a:1", initializer=[1j]), TypeError, "imaginary"),
+        (lambda x: el.random_uniform(x.mesh, "", 0, 129, "int8"), ValueError, "can't hold"),
+        (lambda x: el.random_uniform(x.mesh, "", 0.5, 3, "int32"), ValueError, "can't hold"),
+        (lambda x: el.random_uniform(x.mesh, "", 0, 2**60, "int64"), ValueError, r"2\^51"),
+        (lambda x: el.random_uniform(x.mesh, "", 0, 1e5, "float16"), ValueError, "can't hold"),
+        (lambda x: el.random_uniform(x.mesh, "", -3e38, 3e38), ValueError, "not a finite range"),
+        (lambda x: el.rename_dimension(x, "a", "c:3"), ValueError, '"c"'),
+        (lambda x: el.stack([x, x], "c:3"), ValueError, '"c"'),
+        (lambda x: x.shape - "a:3", ValueError, "subtracting"),
+        (lambda x: el.layers.dense(x, "c:3", activation=id), TypeError, "must return a tensor"),
+        (
+            lambda x: el.layers.dense(x, "a2:2", kernel_weights=el.ones(x.mesh, "a2:2")),
+            ValueError,
+            "kernel_weights",
+        ),
+        (
+            lambda x: el.layers.dense(x, "c:2", kernel_weights=el.ones(x.mesh, "b:3,c:2,d:2")),
+            ValueError,
+            "kernel_weights",
+        ),
+        (
+            lambda x: el.layers.conv2d(el.ones(x.mesh, "h:3,w:3,c:1", "uint8"), "c:1"),
+            TypeError,
+            "Cast it",
+        ),
+        (lambda x: el.Runtime(x.graph, 2**70, "auto"), ValueError, "processors"),
         (lambda x: el.cast(x, "float7"), TypeError, "float7"),
         (lambda x: el.assign(x, 1), ValueError, "not a variable"),
         (lambda x: el.zeros(x.mesh, "a:4294967296,b:4294967296"), ValueError, "4294967296"),
@@ -156,6 +224,7 @@ def test_random_distributions(mesh):
     assert el.random_uniform(mesh, shape, dtype="bfloat16").numpy().max() < 1
     counts = np.bincount(el.random_uniform(mesh, shape, -2, 3, "int32").numpy() + 2)
     np.testing.assert_allclose(counts, [40000] * 5, rtol=0.02)
+    assert len(np.unique(el.random_uniform(mesh, shape, -128, 128, "int8").numpy())) == 256
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])

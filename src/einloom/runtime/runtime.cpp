@@ -128,6 +128,7 @@ Index Runtime::bytes_sent() const { return crew_->first().communicator().bytes_s
 
 Index Runtime::allocated_bytes() const { return crew_->first().allocated_bytes(); }
 
+const Graph& Runtime::graph() const { return crew_->first().graph(); }
 const Shape& Runtime::mesh_shape() const { return crew_->first().topology().shared_grid().shape(); }
 const LayoutRules& Runtime::layout() const {
   return crew_->first().topology().shared_grid().layout();

@@ -110,6 +110,7 @@ class Runtime {
   /// The arena and the variables that this process has allocated so far.
   Index allocated_bytes() const;
 
+  const Graph& graph() const;
   const Shape& mesh_shape() const;
   const LayoutRules& layout() const;
 

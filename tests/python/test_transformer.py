@@ -79,8 +79,10 @@ def test_nothing_comes_from_the_future(name):
     [(name, None) for name in ENCODER_READERS]
     + [("EncDecAttention-bias", pooling) for pooling in ("mean", "max", "min")],
 )
-def test_packed_examples_of_an_encoder_decoder_are_as_if_alone(name, pooling):
-    model = encoder_decoder(ENCODER_READERS[name], pooling and funnel(pooling))
+@pytest.mark.parametrize("has_table", [True, False])
+def test_packed_examples_of_an_encoder_decoder_are_as_if_alone(name, pooling, has_table):
+    stack = pooling and funnel(pooling)
+    model = encoder_decoder(ENCODER_READERS[name], stack, positional_embedding=has_table)
 
     def logits(**arrays):
         mesh = new_mesh()
@@ -207,6 +209,17 @@ def test_a_users_layer_has_a_scope_and_a_loss():
     ]
 
 
+def test_a_layers_loss_is_a_scalar():
+    class Careless(tr.TransformerLayer):
+        def call(self, context, x):
+            context.add_loss(x)
+            return x
+
+    tokens = el.ones(new_mesh(), "length:2", "int32")
+    with pytest.raises(ValueError, match="must be a scalar"):
+        model_of([Careless()]).call_simple(tokens, tokens, True)
+
+
 def test_each_stack_has_its_own_shared_bias():
     mesh, stack = new_mesh(), tr.LayerStack([SELF_LAYERS["SelfAttention-bias_shared"]], 3)
     context = tr.Context(None, mesh, [], "length:2")
@@ -292,6 +305,17 @@ def test_conv1d_with_same_padding_rounds_the_length_up(size, stride):
     np.testing.assert_allclose(y.numpy(), expected, atol=1e-6)
 
 
+def test_conv1d_with_causal_padding_on_a_split_length():
+    mesh, x, kernel = new_mesh(), RANDOM.normal(size=(7, 2)), RANDOM.normal(size=(3, 2, 2))
+    tensor = el.import_array(mesh, x, "fw:7,d:2")  # The length has the usual name of the taps.
+    y = el.layers.conv1d(tensor, "d:2", padding=[(2, 0)], filter_initializer=kernel)
+    padded = np.pad(x, [(2, 0), (0, 0)])
+    runtime = el.Runtime(mesh.graph, "all:3", "fw:all")
+    expected = [np.tensordot(padded[start : start + 3], kernel, 2) for start in range(7)]
+    np.testing.assert_allclose(runtime.run([y])[0], expected)
+    assert el.check_gradients(runtime, [y], [tensor, *mesh.graph.all_variables]) < 1e-6
+
+
 @pytest.mark.parametrize("layer", [tr.Conv1DLayer(3, 6), tr.SeparableConv1DLayer(-1, 2, 6)])
 def test_a_convolution_layer_keeps_its_dimensions(layer):
     y, _, _ = call(layer, RANDOM.normal(size=(2, 3, 6)), "train", inputs=TOKENS[:, :3])
@@ -336,6 +360,11 @@ ONES = np.ones((1, 3, WIDTH))
             lambda: call(tr.SeparableConv1DLayer(0, 1, 3), ONES, autoregressive=True),
             ValueError,
             "look ahead",
+        ),
+        (
+            lambda: model_of([]).decode(el.ones(new_mesh(), "length:2", "int32"), alpha=np.nan),
+            ValueError,
+            "alpha is nan",
         ),
         (lambda: tr.Bitransformer(model_of([]), model_of([])), ValueError, "both sides"),
     ],

@@ -66,6 +66,7 @@ ENCODER_READERS = {
     **with_each_relative_type(tr.EncDecAttention, **HEADS),
     **with_each_relative_type(tr.TalkingHeadsEncDecAttention, **TALKING),
     **with_each_relative_type(tr.GeneralBilinearEncDecAttention, heads_dims="heads:3"),
+    "rotary_reader": tr.EncDecAttention(**HEADS, rotary_base=10),
 }
 
 
@@ -81,12 +82,16 @@ def model_of(stack, **options):
     return tr.Unitransformer(stack, **defaults | options)
 
 
-def encoder_decoder(reader, encoder_stack=None):
+def encoder_decoder(reader, encoder_stack=None, **options):
     attention = tr.SelfAttention(**HEADS)
     encoder = model_of(
-        encoder_stack or [attention], name="encoder", autoregressive=False, output_vocab_size=None
+        encoder_stack or [attention],
+        name="encoder",
+        autoregressive=False,
+        output_vocab_size=None,
+        **options,
     )
-    return tr.Bitransformer(encoder, model_of([attention, reader], name="decoder"))
+    return tr.Bitransformer(encoder, model_of([attention, reader], name="decoder", **options))
 
 
 def funnel(pooling_type="mean"):

@@ -17,7 +17,7 @@ Tensor Context::get_position() const {
 }
 
 Tensor Context::mask_padding(const Tensor& x) const {
-  return sequence_id ? where(broadcast(not_equal(*sequence_id, 0), x.shape()), x, 0) : x;
+  return sequence_id ? only_where(not_equal(*sequence_id, 0), x) : x;
 }
 
 Dimension Context::memory_length() const {
@@ -64,5 +64,9 @@ Tensor Context::dropout(const Tensor& x, double rate) const {
 }
 
 const Dimension& model_dim(const Tensor& x) { return x.shape().get_dim_by_name("d_model"); }
+
+Tensor only_where(const Tensor& condition, const Tensor& x, const Operand& otherwise) {
+  return where(broadcast(condition, x.shape()), x, otherwise);
+}
 
 }  // namespace einloom::transformer

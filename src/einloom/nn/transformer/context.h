@@ -57,6 +57,9 @@ struct Context {
   std::map<std::string, Tensor> shared_params;
   /// Present while decoding.
   std::optional<Cache> cache;
+  /// Whether the relative terms of self-attention go by index instead of `position`. Within a
+  /// packed sequence the distances are the same, and one table of them serves every row.
+  bool distances_by_index = false;
 
   bool train() const { return mode == Mode::Train; }
   DType activation_dtype() const { return variable_dtype.activation_dtype; }
@@ -98,5 +101,8 @@ using Layers = std::vector<std::shared_ptr<const TransformerLayer>>;
 
 /// The dimension "d_model" of `x`.
 const Dimension& model_dim(const Tensor& x);
+
+/// `where`, with the dimensions of `x` in their order.
+Tensor only_where(const Tensor& condition, const Tensor& x, const Operand& otherwise = 0);
 
 }  // namespace einloom::transformer

@@ -10,10 +10,6 @@
 namespace einloom::transformer {
 namespace {
 
-Tensor only_where(const Tensor& condition, const Tensor& x) {
-  return where(broadcast(condition, x.shape()), x, 0);
-}
-
 // What each position's filter reads, along "fw", with the channels last.
 Tensor windows_of(Context& context, Tensor x, Index first, Index last) {
   const Shape channels{model_dim(x)};

@@ -1,6 +1,7 @@
 #include "einloom/nn/transformer/decoding.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "einloom/base/fail.h"
@@ -205,6 +206,7 @@ Tensor decode(const Decoder& decoder, const DecodeOptions& options) {
     fail("sampling_keep_top_p is {}, but must be above 0 and at most 1",
          options.sampling_keep_top_p);
   }
+  if (!std::isfinite(options.alpha)) fail("alpha is {}, but must be finite", options.alpha);
   const bool has_beams = expect_positive("beam_size", options.beam_size) > 1;
   if (has_beams && options.temperature != 0) fail("a beam search needs a temperature of 0");
 

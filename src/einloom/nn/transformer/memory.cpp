@@ -76,8 +76,10 @@ Tensor Memory::buckets(Index count) const {
   const Tensor by_distance =
       relative_position_bucket(range(context_.mesh, distances) - kMaxRelativeDistance,
                                is_encoder_ || !context_.autoregressive, count);
-  const Tensor query = to_int32(context_.get_position());
-  const Tensor key = to_int32(is_encoder_ ? source_position() : context_.memory_position());
+  Context places = context_;
+  if (context_.distances_by_index && !is_encoder_) places.position.reset();
+  const Tensor query = to_int32(places.get_position());
+  const Tensor key = to_int32(is_encoder_ ? source_position() : places.memory_position());
   const Tensor r = broadcast(key, merge("attention", query.shape(), key.shape())) - query;
   return gather(by_distance, minimum(maximum(r + kMaxRelativeDistance, 0), distances.size - 1),
                 distances);

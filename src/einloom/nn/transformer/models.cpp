@@ -50,7 +50,7 @@ Tensor autoregressive_inputs(const Tensor& targets, const std::optional<Tensor>&
   Tensor before = abs(shift(targets, 1, length, false));
   if (!sequence_id) return before;
   const Tensor continues = equal(shift(*sequence_id, 1, length, false), *sequence_id);
-  return where(broadcast(continues, targets.shape()), before, 0);
+  return only_where(continues, before);
 }
 
 Unitransformer::Unitransformer(std::shared_ptr<const LayerStack> layer_stack,
@@ -85,15 +85,15 @@ Context Unitransformer::context_for(const Tensor& tokens, const CallOptions& opt
   for (const std::optional<Tensor>& marks : {packing.sequence_id, packing.position}) {
     if (marks) expect_within("sequence_id and position", marks->shape(), tokens.shape());
   }
-  // Without a table of positions only distances matter, and indices give those for every row.
   return {.mesh = tokens.mesh(),
           .batch_dims = tokens.shape() - Shape{length},
           .length_dim = length,
           .variable_dtype = options.variable_dtype,
           .mode = options.mode,
           .autoregressive = options_.autoregressive,
-          .position = options_.positional_embedding ? packing.position : std::nullopt,
-          .sequence_id = packing.sequence_id};
+          .position = packing.position,
+          .sequence_id = packing.sequence_id,
+          .distances_by_index = !options_.positional_embedding};
 }
 
 Tensor Unitransformer::embedding_table(const Context& context) const {
@@ -131,6 +131,9 @@ Tensor Unitransformer::loss(const Context& context, const Tensor& logits,
                             const std::optional<Tensor>& targets, Index num_microbatches) const {
   expect_positive("num_microbatches", num_microbatches);
   std::vector<Tensor> terms = context.losses;
+  for (const Tensor& term : terms) {
+    if (term.shape().ndims() > 0) fail("a layer's loss must be a scalar, not {}", to_string(term));
+  }
   if (options_.output_vocab_size) {
     if (!targets) fail("call_simple: there are no targets to compute the loss from");
     length_of(*targets);

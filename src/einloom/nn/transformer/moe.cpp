@@ -71,7 +71,7 @@ Routes choose(const MoEOptions& options, const Context& context, const Tensor& p
     goes =
         logical_or(gate > threshold * random_uniform(p.mesh(), p.shape() - Shape{experts}), goes);
   }
-  return {where(broadcast(goes, expert.shape()), expert, -1), gate};
+  return {only_where(goes, expert, -1), gate};
 }
 
 }  // namespace
@@ -115,9 +115,9 @@ Tensor MoE1D::call(Context& context, const Tensor& x) const {
   auto [expert, gate] = choose(options_, context, p, experts);
   if (context.sequence_id) {
     const Tensor real = reshape(broadcast(not_equal(*context.sequence_id, 0), places), grouped);
-    expert = where(broadcast(real, expert.shape()), expert, -1);
-    gate = where(broadcast(real, gate.shape()), gate, 0);
-    p = where(broadcast(real, p.shape()), p, 0);
+    expert = only_where(real, expert, -1);
+    gate = only_where(real, gate);
+    p = only_where(real, p);
   }
   const Tensor first = one_hot(reduce_first(expert, "choice"), experts, {.dtype = p.dtype()});
   const Tensor balance =

@@ -30,7 +30,7 @@ Tensor relative_position_bucket(const Tensor& relative_position, bool bidirectio
 Tensor rotary_embedding(const Tensor& x, const Tensor& position, const DimensionRef& dim,
                         double base) {
   const auto& [name, size] = x.shape().get_dim_by_name(dim);
-  if (size % 2 != 0 || !(base > 0)) {
+  if (size % 2 != 0 || !(base > 0) || std::isinf(base)) {
     fail(R"(rotary positions need a positive base and an even size, not {} and "{}:{}")", base,
          name, size);
   }

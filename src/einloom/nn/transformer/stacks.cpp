@@ -141,14 +141,13 @@ Tensor FunnelTransformerLayerStack::pool(Context& context, const Tensor& x) cons
   if (context.inputs) context.inputs = firsts(*context.inputs);
 
   const Tensor values = windows(x);
-  const auto counted = [&](double otherwise) {
-    return where(broadcast(counts, values.shape()), values, otherwise);
-  };
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const ReduceOptions along{.reduced_dim = window};
-  if (funnel_.pooling_type == "max") return reduce_max(counted(-kInfinity), along);
-  if (funnel_.pooling_type == "min") return reduce_min(counted(kInfinity), along);
-  return reduce_sum(counted(0), along) / reduce_sum(counts, along);
+  if (funnel_.pooling_type == "max")
+    return reduce_max(only_where(counts, values, -kInfinity), along);
+  if (funnel_.pooling_type == "min")
+    return reduce_min(only_where(counts, values, kInfinity), along);
+  return reduce_sum(only_where(counts, values), along) / reduce_sum(counts, along);
 }
 
 }  // namespace einloom::transformer

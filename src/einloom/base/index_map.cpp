@@ -13,17 +13,22 @@ IndexMap identity_map(int rank) {
 
 IndexExpr compose(const IndexExpr& outer, const IndexMap& inner) {
   IndexExpr result{.offset = outer.offset};
+  Terms sum;
   for (const auto [axis, scale] : outer.terms) {
     result.offset += scale * inner[axis].offset;
     for (const auto [loop, coefficient] : inner[axis].terms) {
-      auto place = std::ranges::lower_bound(result.terms, loop, {}, &Term::loop);
-      if (place == result.terms.end() || place->loop != loop) {
-        place = result.terms.insert(place, {loop, 0});
+      Term* const known = std::ranges::find(sum, loop, &Term::loop);
+      if (known == sum.end()) {
+        sum.push_back({loop, scale * coefficient});
+      } else {
+        known->coefficient += scale * coefficient;
       }
-      place->coefficient += scale * coefficient;
     }
   }
-  std::erase_if(result.terms, [](Term term) { return term.coefficient == 0; });
+  if (sum.size() > 1) std::ranges::sort(sum, {}, &Term::loop);
+  for (const Term term : sum) {
+    if (term.coefficient != 0) result.terms.push_back(term);
+  }
   return result;
 }
 
@@ -60,7 +65,7 @@ Extents coefficients(const IndexExpr& expr, int loop_count) {
 }
 
 std::vector<int> colliding_loops(const IndexExpr& expr, const Extents& extents) {
-  std::vector<Term> terms = expr.terms;
+  std::vector<Term> terms(expr.terms.begin(), expr.terms.end());
   std::erase_if(terms, [&](Term term) { return extents[term.loop] <= 1; });
   std::ranges::sort(terms, {}, [](Term term) { return std::abs(term.coefficient); });
   const auto is_one_to_one = [&] {

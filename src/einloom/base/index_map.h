@@ -4,19 +4,13 @@
 #include <vector>
 
 #include "einloom/base/box.h"
+#include "einloom/base/terms.h"
 
 namespace einloom {
 
-struct Term {
-  int loop;
-  Index coefficient = 1;
-
-  bool operator==(const Term&) const = default;
-};
-
 /// offset + Σ coefficient · (the coordinate of a loop).
 struct IndexExpr {
-  std::vector<Term> terms;
+  Terms terms;
   Index offset = 0;
 
   static IndexExpr of(int loop) { return {{{loop}}}; }

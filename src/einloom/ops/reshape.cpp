@@ -14,8 +14,9 @@ IndexExpr flat_position(const Shape& shape, int begin, int end) {
   IndexExpr position;
   Index stride = 1;
   for (int axis = end; axis-- > begin; stride *= shape[axis].size) {
-    if (shape[axis].size > 1) position.terms.insert(position.terms.begin(), {axis, stride});
+    if (shape[axis].size > 1) position.terms.push_back({axis, stride});
   }
+  std::ranges::reverse(position.terms);
   return position;
 }
 

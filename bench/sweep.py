@@ -73,17 +73,17 @@ def run(rows, peers, python, retries):
     own, cached = {}, set(peers)
     ours, theirs = harness.Worker("einloom", python), harness.Worker("torch", python)
     with closing(ours), closing(theirs):
-        for peer_row, group in itertools.groupby(rows, Row.for_peer):
-            pending, budget = list(group), BUDGETS[peer_row.shape]
-            for _ in range(1 + retries):
-                for row in pending:
+        for attempt in range(1 + retries):
+            for peer_row, group in itertools.groupby(rows, Row.for_peer):
+                budget = RETRY_BUDGET if attempt else BUDGETS[peer_row.shape]
+                for row in group:
                     ask(ours, row, budget, own)
-                answers = {row: own[row] for row in pending if own[row]}
-                if answers and peer_row not in cached:
+                if own[row] and peer_row not in cached:
                     ask(theirs, peer_row, budget, peers)
-                # So few calls are easily disturbed: what looks slow is timed again, for longer.
-                pending, budget = slow_rows(ratios_of(answers, peers)), RETRY_BUDGET
-    return {row: answer for row, answer in own.items() if answer}
+            own = {row: answer for row, answer in own.items() if answer}
+            # A disturbance lasts seconds, so what looks slow is timed again only after the rest.
+            rows = slow_rows(ratios_of(own, peers))
+    return own
 
 
 def agree(ours, theirs, tolerance):
@@ -176,7 +176,7 @@ def parse_arguments():
     )
     parser.add_argument("--worst", type=int, default=15, help="how many rows to list per shape")
     parser.add_argument(
-        "--retries", type=int, default=2, help="how often to time a slow large row again"
+        "--retries", type=int, default=6, help="how often to time a slow large row again"
     )
     parser.add_argument("--peer-cache", type=Path, help="a file that keeps PyTorch's answers")
     parser.add_argument("--table", type=Path, help="a file for all the times, separated by tabs")

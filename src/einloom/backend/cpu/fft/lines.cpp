@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "einloom/backend/cpu/fft/kernels.h"
+#include "einloom/backend/cpu/fft/real_lines.h"
 #include "einloom/backend/cpu/rows/nest.h"
 #include "einloom/base/memory.h"
 
@@ -145,9 +146,9 @@ void LinePlan::plan_parts(const prim::Fft& fft) {
       for (const bool writes : {false, true}) {
         if (lines_in(group_) == 0 || (reads && !can_read_) || (writes && !can_write_)) continue;
         transforms_[reads][writes][is_rest] =
-            plan_lines(fft, real_type(in_.dtype) == DType::Float64, lines_in(group_),
-                       reads ? in_.strides : gathered_, writes ? out_.strides : transformed_,
-                       decimation_ ? Decimation::kRadix : 1);
+            plan_any_lines(fft, real_type(in_.dtype) == DType::Float64, lines_in(group_),
+                           reads ? in_.strides : gathered_, writes ? out_.strides : transformed_,
+                           decimation_ ? Decimation::kRadix : 1);
       }
     }
   }

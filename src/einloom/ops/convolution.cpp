@@ -1,16 +1,13 @@
 #include "einloom/ops/convolution.h"
 
-#include <numeric>
-#include <utility>
+#include <algorithm>
 
 #include "einloom/base/fail.h"
-#include "einloom/ops/creation.h"
 #include "einloom/ops/elementwise.h"
+#include "einloom/ops/phases.h"
 #include "einloom/ops/reshape.h"
 #include "einloom/prim/alias.h"
-#include "einloom/prim/concat.h"
 #include "einloom/prim/contract.h"
-#include "einloom/prim/reduce.h"
 #include "einloom/prim/view.h"
 
 namespace einloom {
@@ -40,94 +37,16 @@ Tensor correlate(const Tensor& x, const Tensor& filter, const Slides& slides, co
   })[0];
 }
 
-// The entries whose index leaves `phase` when divided by the stride. Only every few taps reach
-// them, and with those taps reversed they are a correlation of stride 1.
-struct Phase {
-  Slides slides;
-  Tensor filter;
-};
-
-// Nothing, if no tap reaches them.
-std::optional<Phase> plan_phase(const Tensor& filter, const Slides& slides, const Extents& phase) {
-  Slides dense;
-  Shape taps = filter.shape();
-  IndexMap to_filter = identity_map(taps.ndims());
-  for (int i = 0; i < std::ssize(slides); ++i) {
-    const auto& [dim, all_taps, stride, dilation, before, count] = slides[i];
-    const Index common = std::gcd(stride, dilation);
-    Index last = all_taps.size - 1;
-    while (last >= 0 && (phase[i] + before - last * dilation) % stride != 0) --last;
-    if (last < 0) return std::nullopt;
-    const Dimension used{all_taps.name, last / (stride / common) + 1};
-    taps = taps.resize_dimension(all_taps, used.size);
-    to_filter[i] = {{{i, -stride / common}}, last};
-    dense.push_back({{dim.name, count},
-                     used,
-                     1,
-                     dilation / common,
-                     (last * dilation - phase[i] - before) / stride,
-                     divide_up(dim.size, stride)});
-  }
-  return Phase{dense, prim::view(filter, taps, to_filter)};
-}
-
-// In C order, each of shape `part`. They share one padded copy of `y`.
-std::vector<Tensor> spread_phases(const Tensor& y, const Tensor& filter, const Slides& slides,
-                                  const Extents& strides, const Shape& part) {
-  std::vector<std::optional<Phase>> phases;
-  std::vector<Slides> all_slides;
-  Extents position(slides.size());
-  do {
-    if (const auto& phase = phases.emplace_back(plan_phase(filter, slides, position)))
-      all_slides.push_back(phase->slides);
-  } while (next_position(position, strides));
-  const std::vector<Tensor> windows = windows_of_each(y, all_slides);
-  std::vector<Tensor> parts;
-  parts.reserve(phases.size());
-  auto next = windows.begin();
-  for (const std::optional<Phase>& phase : phases) {
-    parts.push_back(phase ? prim::contract(*next++, phase->filter, part, y.dtype())
-                          : zeros(y.mesh(), part, y.dtype()));
-  }
-  return parts;
-}
-
-Tensor interleave_phases(const Tensor& y, const Tensor& filter, const Slides& slides,
-                         const Shape& shape) {
-  Shape part = shape;
-  Extents strides;
-  for (const Slide& slide : slides) {
-    part = part.resize_dimension(slide.dim, divide_up(slide.dim.size, slide.stride));
-    strides.push_back(slide.stride);
-  }
-  if (element_count(strides) == 1) return spread_phases(y, filter, slides, strides, shape)[0];
-
-  // With a dimension for each stride, lowering lets the products write straight into the result.
-  const InternalScope internal(y.graph());
-  std::vector<Tensor> parts = spread_phases(y, filter, slides, strides, part);
-  Shape rounded = part;
-  IndexMap interleaving = identity_map(part.ndims());
-  for (auto i = std::ssize(slides); i-- > 0;) {
-    const Shape known = parts[0].shape();
-    const Dimension phase{known.unused_name("_phase"), 1};
-    std::vector<Tensor> joined;
-    std::vector<Tensor> row;
-    for (const Tensor& one : parts) {
-      row.push_back(prim::broadcast(one, known + Shape{phase}));
-      if (std::ssize(row) == strides[i])
-        joined.push_back(prim::concat(std::exchange(row, {}), phase.name, phase.name));
-    }
-    parts = std::move(joined);
-    const int axis = part.axis_of(slides[i].dim.name);
-    interleaving[axis].terms = {{axis, strides[i]}, {known.ndims()}};
-    rounded = rounded.resize_dimension(part[axis], part[axis].size * strides[i]);
-  }
-  return prim::view(prim::unview(parts[0], rounded, interleaving), shape,
-                    identity_map(shape.ndims()));
-}
-
 Tensor spread(const Tensor& y, const Tensor& filter, const Slides& slides, const Shape& shape) {
-  const Tensor x = interleave_phases(y, filter, slides, shape);
+  const auto product = [&](const Phase& phase, const std::vector<Tensor>& windows) {
+    Shape used = filter.shape();
+    for (const Slide& slide : phase.slides)
+      used = used.resize_dimension(slide.taps.name, slide.taps.size);
+    IndexMap to_filter = identity_map(used.ndims());
+    std::ranges::copy(phase.to_taps, to_filter.begin());
+    return prim::contract(windows[0], prim::view(filter, used, to_filter), phase.shape, y.dtype());
+  };
+  const Tensor x = spread_by_phases({y}, slides, shape, y.dtype(), product);
   return prim::alias({x}, {y, filter}, [slides](const Backward& backward) {
     const Tensor& input = backward.operands[1];
     const Tensor& weights = backward.operands[2];
@@ -183,16 +102,6 @@ Aligned align(std::string_view operation, const Tensor& x, const Tensor& filter,
           rest + Shape{{writes.name, writes.size * groups}}};
 }
 
-Slides pool_slides(std::string_view operation, const Tensor& x, const Extents& window,
-                   const PoolOptions& options) {
-  const Shape spatial = spatial_dims(operation, x, static_cast<int>(window.size()));
-  Shape taps;
-  for (const Index size : window)
-    taps = taps + Shape{{(x.shape() + taps).unused_name("_tap"), size}};
-  return plan_slides(operation, spatial, taps, options.strides.empty() ? window : options.strides,
-                     {}, options.padding);
-}
-
 }  // namespace
 
 Tensor conv(const Tensor& x, const Tensor& filter, const ConvolutionOptions& options) {
@@ -229,26 +138,6 @@ Tensor conv_transpose(const Tensor& x, const Tensor& filter, const ConvolutionOp
   const Slides slides =
       plan_slides(kName, spatial, aligned.taps, strides, dilations, options.padding);
   return reshape(spread(aligned.x, aligned.filter, slides, aligned.grouped_result), aligned.result);
-}
-
-Tensor max_pool(const Tensor& x, const Extents& window, const PoolOptions& options) {
-  const Slides slides = pool_slides("max_pool", x, window, options);
-  const Tensor windows = windows_of(x, slides, identity_of(Combiner::Max, x.dtype()));
-  // The gradient stores tensors of this shape, in which each tap has a dense image.
-  const Shape pooled = slid(x.shape(), slides);
-  const Shape image(std::vector(pooled.end() - 1 - std::ssize(slides), pooled.end()));
-  return prim::reduce(prim::broadcast(windows, windows.shape() - image + image), pooled,
-                      Combiner::Max);
-}
-
-Tensor avg_pool(const Tensor& x, const Extents& window, const PoolOptions& options) {
-  const Slides slides = pool_slides("avg_pool", x, window, options);
-  const auto sum = [&](const Tensor& terms) {
-    return prim::reduce(windows_of(terms, slides), slid(terms.shape(), slides));
-  };
-  const Tensor wide = widen(x);
-  const Shape spatial = spatial_dims("avg_pool", x, static_cast<int>(window.size()));
-  return narrow_like(sum(wide) / sum(ones(x.mesh(), spatial, real_type(wide.dtype()))), x);
 }
 
 }  // namespace einloom

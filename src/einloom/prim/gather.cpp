@@ -15,10 +15,12 @@ Tensor add_indexed(std::shared_ptr<const Primitive> primitive, const Tensor& dat
   }
   expect_within(primitive->name(), shape, space);
   const bool fits_int32 = promote(indices.dtype(), DType::Int32) == DType::Int32;
+  Signature signature = signature_by_name(space, {data.shape(), indices.shape()}, {shape});
+  // All but one of a gather's partial results are zero, and a scatter's operand is wide already.
+  signature.accumulator = data.dtype();
   return add_node(data.mesh(), std::move(primitive),
                   {data, cast(indices, fits_int32 ? DType::Int32 : DType::Int64)},
-                  {{data.dtype(), shape}},
-                  signature_by_name(space, {data.shape(), indices.shape()}, {shape}))[0];
+                  {{data.dtype(), shape}}, std::move(signature))[0];
 }
 
 Dimension hot_dimension(const Backward& backward) {

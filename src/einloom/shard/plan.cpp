@@ -206,7 +206,7 @@ class Planner {
     for (std::size_t i = 0; i < needs.size(); ++i) {
       const auto& [value, dtype, home] = draft_.home_of(node.operands[i]);
       if (home.partial != first.partial || home.combiner != first.combiner ||
-          usage_.of(value).count != 1 || dtype != graph_.values[value].dtype ||
+          usage_.of(value).count != 1 || dtype != graph_.values[value].dtype || is_half(dtype) ||
           shape_of(value).size() < shape_of(node.results[0]).size() || !covers(home, needs[i])) {
         return false;
       }

@@ -1,6 +1,5 @@
 #include <cstring>
 
-#include "einloom/backend/cpu/fused.h"
 #include "einloom/backend/cpu/rows/kernels.h"
 #include "einloom/backend/cpu/rows/nest.h"
 #include "einloom/base/memory.h"
@@ -74,27 +73,10 @@ auto gather_range_for(Index piece_bytes) {
   return &gather_range<IndexType, 0>;
 }
 
-// A partial sum of a half type is wider than its table.
-HostKernel gather_and_convert(const BoundCall& bound) {
-  BoundCall narrow = bound;
-  auto [dense, count] = dense_like(bound.extents, bound.outputs[0]);
-  dense.dtype = bound.inputs[0].dtype;
-  narrow.outputs = {dense};
-  return [gather = gather_kernel(narrow), bytes = count * size_of(dense.dtype),
-          convert = FusedPlan(transfer_loop(bound.extents, &dense, bound.outputs[0]))](
-             Pointers inputs, Pointers outputs) {
-    const Block block = allocate(bytes, "gathered elements");
-    void* const gathered = block.get();
-    gather(inputs, {&gathered, 1});
-    convert.run({&gathered, 1}, outputs);
-  };
-}
-
 }  // namespace
 
 HostKernel gather_kernel(const BoundCall& bound) {
   const StridedAccess& table = bound.inputs[0];
-  if (table.dtype != bound.outputs[0].dtype) return gather_and_convert(bound);
   const Index bytes = size_of(table.dtype);
   Gathering plan{.nest = Nest(loops_of(bound, 1)),
                  .element_bytes = bytes,

@@ -6,7 +6,6 @@
 #include "einloom/backend/cpu/contraction.h"
 #include "einloom/backend/cpu/fft/kernels.h"
 #include "einloom/backend/cpu/fused.h"
-#include "einloom/backend/cpu/half_dots.h"
 #include "einloom/backend/cpu/row_blocks.h"
 #include "einloom/backend/cpu/rows/kernels.h"
 #include "einloom/base/fail.h"
@@ -22,7 +21,6 @@ namespace einloom::cpu {
 namespace {
 
 HostKernel contract_kernel(const BoundCall& bound) {
-  if (HostKernel dots = half_dots_kernel(bound)) return dots;
   const StridedAccess& lhs = bound.inputs[0];
   const StridedAccess& rhs = bound.inputs[1];
   const StridedAccess& out = bound.outputs[0];

@@ -27,6 +27,7 @@ struct ScalarArithmetic {
   using Vector = T;
   using Factor = T;
   using Sum = T;
+  static constexpr Index kOperandBytes = sizeof(T);
   static constexpr int kLanes = 1;
   static constexpr int kTileRows = 2;
   static constexpr int kTileColumns = 2;
@@ -68,6 +69,7 @@ struct RealArithmetic {
   using Vector = hn::Vec<Tag>;
   using Factor = Vector;
   using Sum = Vector;
+  static constexpr Index kOperandBytes = sizeof(T);  // Of an element.
   static constexpr int kLanes = HWY_LANES(T);
   // The sums, a row of rhs and a factor fill the 16 registers of AVX2, or the 32 of the others.
   static constexpr int kTileRows = 6;
@@ -152,6 +154,27 @@ struct RealArithmetic {
   }
 };
 
+// Reads operands of a half type where they lie. That beats packing them unless they are reused, so
+// its tiles are low.
+template <class Half>
+struct WideningArithmetic : RealArithmetic<float> {
+  static constexpr Index kOperandBytes = sizeof(Half);
+  static constexpr int kTileRows = 2;
+  static constexpr double kCycles = 0.8;
+
+  static HWY_INLINE Vector load(const std::byte* at) {
+    return hn::PromoteTo(Tag(), hn::LoadU(Halves(), reinterpret_cast<const Half*>(at)));
+  }
+  static HWY_INLINE Vector broadcast(const std::byte* at) {
+    const hn::RebindToUnsigned<Halves> bits;
+    const auto copies = hn::Set(bits, *reinterpret_cast<const std::uint16_t*>(at));
+    return hn::PromoteTo(Tag(), hn::BitCast(Halves(), copies));
+  }
+
+ private:
+  using Halves = hn::Rebind<Half, Tag>;
+};
+
 // Parts stay interleaved. A product is summed as re(a)·b and im(a)·b, which need no shuffle until
 // the sum is finished.
 template <class T>
@@ -165,6 +188,7 @@ struct ComplexArithmetic : RealArithmetic<T> {
     Vector imaginary;
   };
   using Sum = Factor;
+  static constexpr Index kOperandBytes = sizeof(Element);
   static constexpr int kLanes = Real::kLanes / 2;
   static constexpr int kTileRows = Real::kTileRows / 2;
   static constexpr double kCycles = 2 * Real::kCycles;

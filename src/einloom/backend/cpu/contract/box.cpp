@@ -17,7 +17,8 @@ constexpr Index kStepsToHideMemory = 16;
 Kernel kernel_of(const Schedule& schedule) {
   const Kernels& kernels = *schedule.kernels;
   if (schedule.method == Method::Tile) return kernels.tile;
-  if (schedule.method == Method::Lanewise) return kernels.lanewise;
+  if (schedule.method == Method::Lanewise)
+    return schedule.rows_share_rhs() ? kernels.shared_lanewise : kernels.lanewise;
   if (schedule.method == Method::Sum) return kernels.scaled_sum;
   return schedule.method == Method::Dot ? kernels.dot : kernels.scalar;
 }
@@ -54,7 +55,9 @@ std::vector<Column> columns_of(const Schedule& schedule, Index run, Index first)
     const Index start = std::max<Index>(0, std::min(next, run - lanes));
     Column column{{}, lanes_below(std::min(run, lanes)) & ~lanes_below(next - start)};
     for (const Side side : kSides) {
-      column.offset[side] = schedule.has_lanes(side) ? start * size_of(type) : 0;
+      // A group of narrow elements is as wide as a sum.
+      const DType own = schedule.kernels->group > 1 ? type : schedule.kernel_type(side);
+      column.offset[side] = schedule.has_lanes(side) ? start * size_of(own) : 0;
     }
     columns.push_back(column);
   }

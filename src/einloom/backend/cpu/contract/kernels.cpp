@@ -47,6 +47,49 @@ HWY_INLINE void multiply_lanes(std::span<const Step> steps, Addresses origin, co
   }
 }
 
+// One column of kRows rows that have the same rhs, as the pixels of a depthwise convolution do.
+template <class Ops, int kRows>
+void multiply_by_shared(std::span<const Step> steps, const Work& work, const Offsets* rows,
+                        const Column& column) {
+  const Addresses origin = work.at + column.offset;
+  const std::byte* lhs[kRows];
+  typename Ops::Sum sums[kRows];
+  EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
+    lhs[r] = origin.lhs + rows[r][kLhs];
+    sums[r] = Ops::start(nullptr);
+  }
+  for (const Step step : steps) {
+    const auto factor = Ops::factor(Ops::load(origin.rhs + step.rhs));
+    EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
+      sums[r] = Ops::multiply_add(factor, Ops::load(lhs[r] + step.lhs), sums[r]);
+    }
+  }
+  const std::uint64_t lanes = column.lanes;  // Copies, which the stores cannot alias.
+  const bool accumulate = work.accumulate;
+  EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
+    Ops::store(Ops::finish(sums[r]), origin.out + rows[r][kOut], lanes, accumulate);
+  }
+}
+
+template <class Ops, int... kHeight>
+constexpr auto shared_tiles_of(std::integer_sequence<int, kHeight...> /*heights*/) {
+  return std::array{multiply_by_shared<Ops, kLeastSharingRows + kHeight>...};
+}
+
+template <class Ops>
+void shared_lanewise_kernel(const Tables& tables, const Work& work) {
+  // Two FMA units need eight sums, and each row takes one of the 15 general registers of x86.
+  constexpr int kMostRows = 9;
+  static constexpr auto kTiles =
+      shared_tiles_of<Ops>(std::make_integer_sequence<int, kMostRows - kLeastSharingRows + 1>());
+  const Index count = std::ssize(tables.rows);
+  for (Index r = 0, height = 0; r < count; r += height) {
+    height = next_tile(count - r, kMostRows);
+    for (const Column& column : tables.columns)
+      kTiles[height - kLeastSharingRows](tables.steps, work, &tables.rows[r], column);
+  }
+}
+
 template <class Ops>
 void lanewise_kernel(const Tables& tables, const Work& work) {
   const Addresses at = work.at;
@@ -75,7 +118,7 @@ void lanewise_kernel(const Tables& tables, const Work& work) {
 template <class Ops, int kRows, bool kRhsHasLanes>
 HWY_INLINE void dot_rows(const Tables& tables, const Work& work, const Offsets* rows) {
   constexpr int kParts = kSums / kRows;
-  constexpr Index kBytes = Ops::kLanes * sizeof(typename Ops::Element);
+  constexpr Index kBytes = Ops::kLanes * Ops::kOperandBytes;
   const Index end = tables.whole_vectors * kBytes;
   const std::span rests = tables.columns;
   Addresses at[kRows];
@@ -136,20 +179,44 @@ void scalar_kernel(const Tables& tables, const Work& work) {
   }
 }
 
-template <class T, class Ops = Arithmetic<T>>
-constexpr Kernels kKernels{.operand = dtype_of<T>(),
-                           .sum = dtype_of<T>(),
-                           .lanes = Ops::kLanes,
-                           .tile_rows = Ops::kTileRows,
-                           .tile_columns = Ops::kTileColumns,
-                           .cycles = Ops::kCycles,
-                           .tile = tile_kernel<Ops>,
-                           .lanewise = lanewise_kernel<Ops>,
-                           .dot = dot_kernel<Ops, true>,
-                           .scaled_sum = dot_kernel<Ops, false>,
-                           .scalar = scalar_kernel<T>};
+template <class Ops>
+constexpr Kernels products_of(DType operand) {
+  Kernels kernels{.operand = operand,
+                  .sum = dtype_of<typename Ops::Element>(),
+                  .lanes = Ops::kLanes,
+                  .tile_rows = Ops::kTileRows,
+                  .tile_columns = Ops::kTileColumns,
+                  .cycles = Ops::kCycles,
+                  .tile = tile_kernel<Ops>,
+                  .lanewise = lanewise_kernel<Ops>,
+                  .dot = dot_kernel<Ops, true>};
+  if constexpr (std::is_floating_point_v<typename Ops::Element> && Ops::kLanes > 1)
+    kernels.shared_lanewise = shared_lanewise_kernel<Ops>;
+  return kernels;
+}
+
+template <class T>
+constexpr Kernels kKernels = [] {
+  Kernels kernels = products_of<Arithmetic<T>>(dtype_of<T>());
+  kernels.scaled_sum = dot_kernel<Arithmetic<T>, false>;
+  kernels.scalar = scalar_kernel<T>;
+  return kernels;
+}();
+
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+template <DType kType, class Half>
+constexpr Kernels kWideningKernels = products_of<WideningArithmetic<Half>>(kType);
+#endif
 
 }  // namespace
+
+const Kernels* find_widening_kernels([[maybe_unused]] DType operand) {
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  if (operand == DType::Float16) return &kWideningKernels<DType::Float16, hwy::float16_t>;
+  if (operand == DType::BFloat16) return &kWideningKernels<DType::BFloat16, hwy::bfloat16_t>;
+#endif
+  return nullptr;
+}
 
 const Kernels* find_kernels(DType sum) {
   if (sum == DType::Float32) return &kKernels<float>;
@@ -166,8 +233,13 @@ HWY_AFTER_NAMESPACE();
 namespace einloom::cpu::contract {
 
 HWY_EXPORT(find_kernels);
+HWY_EXPORT(find_widening_kernels);
 
 const Kernels& kernels_for(DType sum) { return *HWY_DYNAMIC_DISPATCH(find_kernels)(sum); }
+
+const Kernels* widening_kernels_for(DType operand) {
+  return HWY_DYNAMIC_DISPATCH(find_widening_kernels)(operand);
+}
 
 }  // namespace einloom::cpu::contract
 #endif

@@ -65,6 +65,8 @@ struct Work {
 
 using Kernel = void (*)(const Tables&, const Work&);
 
+inline constexpr int kLeastSharingRows = 5;
+
 /// The kernels for one type on this processor.
 struct Kernels {
   DType operand;
@@ -75,6 +77,7 @@ struct Kernels {
   double cycles;  // For one vector of products.
   Kernel tile;
   Kernel lanewise = nullptr;
+  Kernel shared_lanewise = nullptr;  ///< For kLeastSharingRows or more rows that don't move rhs.
   Kernel dot = nullptr;
   Kernel scaled_sum = nullptr;
   Kernel scalar = nullptr;
@@ -97,6 +100,9 @@ constexpr DType sum_type(DType accumulator) {
 
 /// Kernels whose operands and sums are all of type `sum`.
 const Kernels& kernels_for(DType sum);
+
+/// Kernels that read operands of a half type and sum in float32, or null if there are none.
+const Kernels* widening_kernels_for(DType operand);
 
 /// Kernels that multiply two operands of a narrow type as they are, or null if there are none.
 const Kernels* grouped_kernels_for(DType operand, DType sum);

@@ -67,6 +67,8 @@ struct Schedule {
   bool has_lanes(Side side) const;
   /// Whether each group of steps in a box lies together in lhs, as a grouped kernel reads it.
   bool has_whole_groups() const;
+  /// Whether the boxes suit Kernels::shared_lanewise.
+  bool rows_share_rhs() const;
   /// The type of a tensor's elements as the kernel sees them.
   DType kernel_type(Side side) const;
   /// From an operand's own type to the kernel's, or from the kernel's to that of out.

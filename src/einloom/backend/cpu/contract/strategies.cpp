@@ -123,6 +123,16 @@ bool Schedule::has_whole_groups() const {
   return first != axes.end() && first->stride[kLhs] == 1 && first->box % kernels->group == 0;
 }
 
+bool Schedule::rows_share_rhs() const {
+  Index rows = 1;
+  for (const Axis& axis : axes) {
+    if (axis.role != Role::Row || axis.box == 1) continue;
+    if (axis.stride[kRhs] != 0) return false;
+    rows *= axis.box;
+  }
+  return rows >= kLeastSharingRows && kernels->shared_lanewise != nullptr;
+}
+
 DType Schedule::kernel_type(Side side) const {
   if (method == Method::Copy) return types[kOut];
   return side == kOut ? kernels->sum : kernels->operand;
@@ -161,19 +171,32 @@ std::vector<Schedule> strategies(const Problem& problem) {
     return enumerator.take();
   }
   const Kernels* grouped = nullptr;
+  const Kernels* widening = nullptr;
   if (problem.types[kLhs] == problem.types[kRhs] && problem.accumulator != DType::Bool) {
     grouped = grouped_kernels_for(problem.types[kLhs], kernels.sum);
+    if (kernels.sum == DType::Float32) widening = widening_kernels_for(problem.types[kLhs]);
   }
   for (const bool swapped : {false, true}) {
-    enumerator.add(Method::Tile, kernels, swapped);
-    if (grouped != nullptr) enumerator.add(Method::Tile, *grouped, swapped);
+    for (const Kernels* own : {&kernels, grouped, widening}) {
+      if (own != nullptr) enumerator.add(Method::Tile, *own, swapped);
+    }
   }
   const bool sums_rhs = std::ranges::any_of(
       problem.loops, [](const Loop& loop) { return loop.is_summed() && loop.stride[kRhs] != 0; });
-  for (const Method method :
-       {Method::Lanewise, sums_rhs ? Method::Dot : Method::Sum, Method::Scalar}) {
-    enumerator.add(method, kernels);
+  // The operand that all rows share, if there is one, goes on the right.
+  const auto has_own_rows = [&](Side other) {
+    return std::ranges::any_of(problem.loops, [&](const Loop& loop) {
+      return !loop.is_summed() && loop.stride[other] == 0;
+    });
+  };
+  const bool shares_lhs = has_own_rows(kLhs) && !has_own_rows(kRhs);
+  for (const Kernels* own : {&kernels, widening}) {
+    if (own == nullptr) continue;
+    enumerator.add(Method::Lanewise, *own, shares_lhs);
+    if (sums_rhs) enumerator.add(Method::Dot, *own);
   }
+  if (!sums_rhs) enumerator.add(Method::Sum, kernels);
+  enumerator.add(Method::Scalar, kernels);
   return enumerator.take();
 }
 

@@ -15,6 +15,11 @@ constexpr Index kLeastTotalPieces = 16;
 // More than enough work for a task.
 constexpr Index kPieceBytes = 1 << 20;
 
+// Shorter rows are those of per-row numbers, which take few cache lines.
+constexpr Index kLeastStreamedRow = 128;
+// With fewer, there is little arithmetic for prefetches to hide behind, and they only cost time.
+constexpr Index kLeastPassesPerStream = 2;
+
 // An output that is reduced over the rows. Each block's part is added to that of its piece.
 struct Total {
   std::size_t slab;
@@ -47,15 +52,17 @@ class BlockedLoops {
                         loop.outputs.size()});
     }
     if (totals_.empty()) pieces_ = blocks_;
+    plan_lookahead();
   }
 
   void operator()(Pointers pointers, Pointers /*outputs*/) const {
     const Block parts = allocate(parts_bytes_, "the totals of blocks of rows");
-    rows::parallel_ranges(pieces_, kPieceBytes, [&](Index begin, Index end) {
+    rows::share_out(pieces_, kPieceBytes, [&](Index begin, Index end) {
       const Block scratch = allocate(scratch_bytes_, "a block of rows");
       std::vector<void*> moved(slabs_.size());
+      std::vector<fused::Lookahead::Stream> streams = streams_;
       for (Index piece = begin; piece < end; ++piece) {
-        run_piece(pointers, piece, scratch.get(), parts.get(), moved);
+        run_piece(pointers, piece, scratch.get(), parts.get(), moved, streams);
       }
     });
     for (const Total& total : totals_) {
@@ -71,6 +78,33 @@ class BlockedLoops {
     std::size_t input_count;
     std::size_t output_count;
   };
+
+  void plan_lookahead() {
+    Index points = 0;
+    for (std::size_t i = 0; i < slabs_.size(); ++i) {
+      const Slab& slab = slabs_[i];
+      const auto has_same_rows = [&](std::size_t other) {
+        return slabs_[other].buffer == slab.buffer &&
+               std::abs(slabs_[other].origin - slab.origin) < slab.row_step;
+      };
+      if (slab.scratch_offset >= 0 || slab.row_step < kLeastStreamedRow ||
+          slab.row_step > 2 * slab.bytes.size() || std::ranges::any_of(streamed_, has_same_rows)) {
+        continue;
+      }
+      streamed_.push_back(i);
+      points += block_rows_ * slab.row_step / slab.element_bytes;
+    }
+    FusedPlan::Passes all{};
+    for (const Step& step : steps_) {
+      const auto [count, own_points] = step.whole.passes();
+      all = {all.count + count, all.points + own_points};
+    }
+    if (all.points < kLeastPassesPerStream * points) streamed_.clear();
+    for (const std::size_t slab : streamed_) {
+      streams_.push_back(
+          {0, round_up(block_rows_ * slabs_[slab].row_step / all.count, kAlignment)});
+    }
+  }
 
   // Redirects the output to a dense part in the scratch memory.
   void add_total(FusedLoop& loop, LoopOutput& output, std::size_t slab) {
@@ -100,7 +134,7 @@ class BlockedLoops {
   }
 
   void run_piece(Pointers pointers, Index piece, std::byte* scratch, std::byte* parts,
-                 std::vector<void*>& moved) const {
+                 std::vector<void*>& moved, std::span<fused::Lookahead::Stream> streams) const {
     const Interval blocks = split_interval({0, blocks_}, pieces_, piece);
     for (Index block = blocks.begin; block < blocks.end; ++block) {
       for (std::size_t i = 0; i < slabs_.size(); ++i) {
@@ -115,10 +149,15 @@ class BlockedLoops {
       for (const Total& total : totals_) {
         if (block == blocks.begin) moved[total.slab] = part_of(total);
       }
+      for (std::size_t i = 0; i < streams.size(); ++i) {
+        const std::size_t slab = streamed_[i];
+        streams[i].at =
+            reinterpret_cast<std::uintptr_t>(moved[slab]) + block_rows_ * slabs_[slab].row_step;
+      }
       void* const* next = moved.data();
       for (const auto& [whole, rest, input_count, output_count] : steps_) {
         const FusedPlan& plan = (block + 1) * block_rows_ <= rows_ ? whole : rest;
-        plan.run({next, input_count}, {next + input_count, output_count});
+        plan.run({next, input_count}, {next + input_count, output_count}, {streams});
         next += input_count + output_count;
       }
       for (const Total& total : totals_) {
@@ -137,6 +176,8 @@ class BlockedLoops {
   std::vector<Slab> slabs_;
   std::vector<Step> steps_;
   std::vector<Total> totals_;
+  std::vector<std::size_t> streamed_;  // Slabs whose next block is prefetched.
+  std::vector<fused::Lookahead::Stream> streams_;
 };
 
 }  // namespace

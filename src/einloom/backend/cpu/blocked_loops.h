@@ -16,6 +16,7 @@ struct Slab {
   Index origin;
   Interval bytes;
   Index row_step;
+  Index element_bytes;
   bool is_total = false;      ///< An output that is reduced over the rows.
   Index scratch_offset = -1;  ///< If the buffer is needed only within a block.
 };

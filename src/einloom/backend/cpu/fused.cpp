@@ -17,8 +17,6 @@ using Pointers = std::span<void* const>;
 
 /// A task of fewer cycles than this doesn't repay handing it to another thread.
 constexpr double kTaskCycles = 12'000;
-/// Spare tasks let a thread that finishes early help the others.
-constexpr Index kTasksPerThread = 4;
 /// A reduction to few elements is cut into about this many pieces. The number can't depend on the
 /// threads, or the rounding would.
 constexpr Index kReductionPieces = 64;
@@ -45,49 +43,30 @@ class DividedProgram {
 
   const TileProgram& program() const { return program_; }
 
-  void run(Pointers inputs, Pointers outputs) const {
-    if (pieces_ > 1) return run_pieces(inputs, outputs);
-    const Index groups = program_.tiling.groups;
-    const Index threads = most_tasks_ > 1 ? thread_count() : 1;
-    if (threads == 1) return run_groups(inputs, outputs, 0, groups);
-    const Index tasks = task_count(threads);
-    parallel_for(tasks, [&](Index task) {
-      run_groups(inputs, outputs, share(groups, task, tasks), share(groups, task + 1, tasks));
+  void run(Pointers inputs, Pointers outputs, fused::Lookahead lookahead) const {
+    if (pieces_ > 1) return run_pieces(inputs, outputs, lookahead);
+    parallel_ranges(program_.tiling.groups, most_tasks_, [&](Index first, Index end) {
+      TileRunner runner(program_, inputs, outputs, first * program_.tiling.tiles_per_group,
+                        lookahead);
+      if (program_.reductions.empty()) return runner.map(end - first);
+      runner.reduce_groups(end - first);
     });
   }
 
  private:
   static constexpr double kCallCycles = 10;
 
-  /// Where part number `part` of `parts` nearly equal ones begins.
-  static Index share(Index count, Index part, Index parts) {
-    return split_interval({0, count}, parts, part).begin;
-  }
-
-  Index task_count(Index threads) const {
-    if (most_tasks_ <= threads) return most_tasks_;
-    return std::min(most_tasks_ / threads, kTasksPerThread) * threads;
-  }
-
-  void run_groups(Pointers inputs, Pointers outputs, Index first, Index end) const {
-    const Index tiles = program_.tiling.tiles_per_group;
-    TileRunner runner(program_, inputs, outputs, first * tiles);
-    if (program_.reductions.empty()) return runner.map(end - first);
-    runner.reduce_groups(end - first);
-  }
-
-  [[gnu::noinline]] void run_pieces(Pointers inputs, Pointers outputs) const {
+  [[gnu::noinline]] void run_pieces(Pointers inputs, Pointers outputs,
+                                    fused::Lookahead lookahead) const {
     alignas(kAlignment) std::byte saved[kSavedTotalsBytes];
     const Index groups = program_.tiling.groups;
     const Index tiles = program_.tiling.tiles_per_group;
     const auto first_tile = [&](Index piece) {
-      return piece / pieces_ * tiles + share(tiles, piece % pieces_, pieces_);
+      return piece / pieces_ * tiles + split_interval({0, tiles}, pieces_, piece % pieces_).begin;
     };
-    const Index tasks = task_count(thread_count());
-    parallel_for(tasks, [&](Index task) {
-      Index piece = share(groups * pieces_, task, tasks);
-      TileRunner runner(program_, inputs, outputs, first_tile(piece));
-      for (; piece < share(groups * pieces_, task + 1, tasks); ++piece) {
+    parallel_ranges(groups * pieces_, most_tasks_, [&](Index piece, Index end) {
+      TileRunner runner(program_, inputs, outputs, first_tile(piece), lookahead);
+      for (; piece < end; ++piece) {
         runner.reduce(first_tile(piece + 1) - first_tile(piece));
         runner.save_totals(saved + piece * total_bytes_);
       }
@@ -115,12 +94,14 @@ class FusedPlan::Kernel {
     }
   }
 
-  void run(Pointers inputs, Pointers outputs) const {
+  const TileProgram& program() const { return in_place_.program(); }
+
+  void run(Pointers inputs, Pointers outputs, fused::Lookahead lookahead) const {
     const auto collides = [&](const std::pair<int, int>& hazard) {
       return inputs[hazard.first] == outputs[hazard.second];
     };
     const bool buffers = buffered_ && std::ranges::any_of(in_place_.program().hazards, collides);
-    (buffers ? *buffered_ : in_place_).run(inputs, outputs);
+    (buffers ? *buffered_ : in_place_).run(inputs, outputs, lookahead);
   }
 
  private:
@@ -130,6 +111,17 @@ class FusedPlan::Kernel {
 
 FusedPlan::FusedPlan(const FusedLoop& loop) : kernel_(std::make_shared<Kernel>(loop)) {}
 
-void FusedPlan::run(Pointers inputs, Pointers outputs) const { kernel_->run(inputs, outputs); }
+void FusedPlan::run(Pointers inputs, Pointers outputs, fused::Lookahead lookahead) const {
+  kernel_->run(inputs, outputs, lookahead);
+}
+
+FusedPlan::Passes FusedPlan::passes() const {
+  const auto& [tiling, instructions] =
+      std::tie(kernel_->program().tiling, kernel_->program().instructions);
+  const Index count = std::ranges::count_if(instructions, &fused::Instruction::is_long) +
+                      (tiling.columns.reduced ? 1 : 0);
+  const Index calls = count * tiling.groups * tiling.tiles_per_group;
+  return {calls, calls * tiling.points()};
+}
 
 }  // namespace einloom::cpu

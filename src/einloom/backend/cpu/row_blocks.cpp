@@ -69,6 +69,7 @@ std::optional<RowLoop> by_rows(const Program& program, const Instruction& instru
                               offset * width,
                               {reach.begin * width, reach.end * width},
                               strides[last] * width,
+                              width,
                               writes && strides[last] == 0});
     }
   }
@@ -159,7 +160,7 @@ class Joiner {
       row_bytes += std::min(slab->bytes.size(), slab->row_step);
     }
     const Index least = std::ranges::any_of(slabs, &Slab::is_total) ? kLeastRowsPerTotal : 1;
-    const Index most = std::max(least, kMostBlockBytes / row_bytes);
+    const Index most = std::max<Index>(least, kMostBlockBytes / row_bytes);
     return std::clamp(std::max(rows / kWantedBlocks, kLeastBlockBytes / row_bytes), least, most);
   }
 

@@ -23,6 +23,7 @@
 #include <vector>
 
 #include "einloom/backend/cpu/placement.h"
+#include "einloom/base/box.h"
 #include "einloom/base/fail.h"
 #include "einloom/base/interrupt.h"
 #include "einloom/base/launcher.h"
@@ -34,6 +35,8 @@ namespace einloom::cpu {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+// Spare tasks let a thread that finishes early help the others.
+constexpr Index kTasksPerThread = 4;
 
 std::optional<int> parse_count(std::string_view text) {
   int count = 0;
@@ -134,6 +137,18 @@ int thread_count() {
   return pool_size;
 }
 
+void parallel_ranges(Index count, Index most_tasks, FunctionRef<void(Index, Index)> run) {
+  const Index threads = most_tasks > 1 ? thread_count() : 1;
+  if (threads == 1) return run(0, count);
+  const Index tasks = most_tasks <= threads
+                          ? most_tasks
+                          : std::min(most_tasks / threads, kTasksPerThread) * threads;
+  parallel_for(tasks, [&](Index task) {
+    const auto [begin, end] = split_interval({0, count}, tasks, task);
+    run(begin, end);
+  });
+}
+
 void parallel_for(Index count, FunctionRef<void(Index)> task) {
   const int threads = count > 1 ? thread_count() : 1;
   if (threads == 1) {
@@ -143,9 +158,7 @@ void parallel_for(Index count, FunctionRef<void(Index)> task) {
   Team& team = team_of(threads);
   keep_workers_off_this_core();
   const int shares = static_cast<int>(std::min<Index>(threads, count));
-  const auto start_of = [&](int share) {
-    return count / shares * share + std::min<Index>(share, count % shares);
-  };
+  const auto start_of = [&](int share) { return split_interval({0, count}, shares, share).begin; };
   for (int share = 0; share < shares; ++share) {
     team.cursors[share].next.store(start_of(share), std::memory_order_relaxed);
   }

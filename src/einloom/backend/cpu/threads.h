@@ -23,4 +23,8 @@ int thread_count();
 /// Tasks must not wait for each other.
 void parallel_for(Index count, FunctionRef<void(Index)> task);
 
+/// Calls `run(begin, end)` for ranges that cover `count` items: at most `most_tasks`, and a few for
+/// each thread.
+void parallel_ranges(Index count, Index most_tasks, FunctionRef<void(Index, Index)> run);
+
 }  // namespace einloom::cpu

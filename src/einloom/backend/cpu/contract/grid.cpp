@@ -6,6 +6,7 @@
 
 #include "einloom/backend/cpu/contract/box.h"
 #include "einloom/backend/cpu/threads.h"
+#include "einloom/base/box.h"
 #include "einloom/base/chore.h"
 #include "einloom/base/interrupt.h"
 #include "einloom/base/memory.h"
@@ -78,11 +79,6 @@ class BoxRange {
   Index size_ = 1;
 };
 
-// Where the `index`th of `count` nearly equal shares of `total` begins.
-Index share_start(Index total, Index count, Index index) {
-  return total / count * index + std::min(index, total % count);
-}
-
 class Grid final : public Stage {
  public:
   // With several parts, part i is written `i * part_bytes` into out.
@@ -124,7 +120,8 @@ class Grid final : public Stage {
     const Index tasks =
         schedule_.pacing.is_parallel ? std::min(units, thread_count() * kTasksPerThread) : 1;
     parallel_for(tasks, [&](Index task) {
-      run_units(at, share_start(units, tasks, task), share_start(units, tasks, task + 1), run);
+      const auto [begin, end] = split_interval({0, units}, tasks, task);
+      run_units(at, begin, end, run);
     });
   }
 
@@ -154,8 +151,7 @@ class Grid final : public Stage {
 
   Cursor start_of(Index unit) const {
     const Index part = unit / kept_.size();
-    const Index begin = share_start(summed_.size(), schedule_.pacing.parts, part);
-    const Index end = share_start(summed_.size(), schedule_.pacing.parts, part + 1);
+    const auto [begin, end] = split_interval({0, summed_.size()}, schedule_.pacing.parts, part);
     const Place corner = kept_.locate(unit % kept_.size(), {{0, 0, part * part_bytes_}});
     return {unit, begin, end, begin, corner, summed_.locate(begin, corner)};
   }

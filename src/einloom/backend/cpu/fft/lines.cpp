@@ -215,7 +215,7 @@ HostKernel fft_kernel(const BoundCall& bound) {
   const fft::Pass pass =
       fft::pass_of(*bound.call.as<prim::Fft>(), bound.extents, bound.inputs[0], bound.outputs[0]);
   return [plan = fft::LinePlan(pass)](Pointers inputs, Pointers outputs) {
-    rows::parallel_ranges(plan.block_count(), plan.block_bytes(), [&](Index begin, Index end) {
+    rows::share_out(plan.block_count(), plan.block_bytes(), [&](Index begin, Index end) {
       const Block scratch = allocate(plan.scratch_bytes(), "an FFT's scratch memory");
       plan.run(static_cast<std::byte*>(inputs[0]), static_cast<std::byte*>(outputs[0]),
                {begin, end}, scratch.get());

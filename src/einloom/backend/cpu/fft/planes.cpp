@@ -104,7 +104,7 @@ class PlanesKernel {
     const auto at = [&](std::size_t index, Index offset, DType dtype) {
       return static_cast<std::byte*>(pointers[index]) + offset * size_of(dtype);
     };
-    rows::parallel_ranges(point_count(loops_), between_bytes_, [&](Index begin, Index end) {
+    rows::share_out(point_count(loops_), between_bytes_, [&](Index begin, Index end) {
       const Index more = std::max(plans_[0].scratch_bytes(), plans_[1].scratch_bytes());
       const Block memory =
           allocate(between_bytes_ + result_bytes_ + more, "an FFT's scratch memory");

@@ -23,8 +23,22 @@ enum class ChainOperation : std::uint8_t {
   DivideInto,  ///< y / x.
   Maximum,
   Minimum,
+  // A comparison leaves a mask, whose lanes have all their bits set or none.
+  Equal,
+  NotEqual,
+  Less,
+  LessEqual,
+  Greater,
+  GreaterEqual,
+  // These read a second operand z.
+  Select,      ///< y where the mask x is set, and else z.
+  AddProduct,  ///< x + y · z, rounded twice.
+  SubtractProduct,
   // These read no operand.
   Store,
+  Sum,  ///< Leaves kUniformCopies numbers in y, whose sum is that of all the blocks.
+  Prefetch,
+  PrefetchHalves,
   Square,
   Negative,
   Abs,
@@ -33,6 +47,7 @@ enum class ChainOperation : std::uint8_t {
   Round,
   Sqrt,
   // Conversions, in chains of float32. A half type has its three in this order.
+  StoreInt32,
   LoadFloat16,
   StoreFloat16,
   RoundToFloat16,
@@ -42,13 +57,15 @@ enum class ChainOperation : std::uint8_t {
 };
 
 struct ChainLink {
-  /// Twice the operation, plus 1 if the operand is uniform: one number, for one jump.
-  int code;
+  int code;  ///< The operation and which operands are uniform: one number, for one jump.
   int slot;
+  int second = -1;  ///< The slot of z, or how many bytes ahead to prefetch.
 };
 
-constexpr int chain_code(ChainOperation operation, bool uniform = false) {
-  return 2 * static_cast<int>(operation) + static_cast<int>(uniform);
+constexpr int chain_code(ChainOperation operation, bool uniform = false,
+                         bool second_uniform = false) {
+  return 4 * static_cast<int>(operation) + 2 * static_cast<int>(second_uniform) +
+         static_cast<int>(uniform);
 }
 
 /// `slots` holds the operands' addresses.

@@ -1,5 +1,7 @@
 #include "einloom/backend/cpu/fused/chain.h"
 
+#include "einloom/base/memory.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "einloom/backend/cpu/fused/chain_kernels.cpp"
 #include <hwy/foreach_target.h>
@@ -11,6 +13,11 @@ namespace einloom::cpu::fused::HWY_NAMESPACE {
 namespace {
 
 using enum ChainOperation;
+
+template <class V, class Mask>
+HWY_INLINE V lanes_of(Mask mask) {
+  return hn::VecFromMask(Tag<Lane<V>>(), mask);
+}
 
 // clang-format off
 template <ChainOperation Operation, class V>
@@ -24,6 +31,12 @@ HWY_INLINE V compute(V x, V y) {
   else if constexpr (Operation == DivideInto) return y / x;
   else if constexpr (Operation == Maximum) return maximum(x, y);
   else if constexpr (Operation == Minimum) return minimum(x, y);
+  else if constexpr (Operation == Equal) return lanes_of<V>(x == y);
+  else if constexpr (Operation == NotEqual) return lanes_of<V>(hn::Not(x == y));
+  else if constexpr (Operation == Less) return lanes_of<V>(x < y);
+  else if constexpr (Operation == LessEqual) return lanes_of<V>(x <= y);
+  else if constexpr (Operation == Greater) return lanes_of<V>(x > y);
+  else if constexpr (Operation == GreaterEqual) return lanes_of<V>(x >= y);
   else if constexpr (Operation == Square) return x * x;
   else if constexpr (Operation == Negative) return hn::Neg(x);
   else if constexpr (Operation == Abs) return hn::Abs(x);
@@ -33,19 +46,6 @@ HWY_INLINE V compute(V x, V y) {
   else return hn::Sqrt(x);
 }
 // clang-format on
-
-using Halves = hn::Rebind<std::uint16_t, Tag<float>>;
-using Float16s = hn::Rebind<hwy::float16_t, Tag<float>>;
-
-template <bool IsBFloat, class H>
-HWY_INLINE Vector<float> widen(H halves) {
-  if constexpr (IsBFloat) {
-    return hn::BitCast(Tag<float>(),
-                       hn::ShiftLeft<16>(hn::PromoteTo(Tag<std::uint32_t>(), halves)));
-  } else {
-    return hn::PromoteTo(Tag<float>(), hn::BitCast(Float16s(), halves));
-  }
-}
 
 /// The upper half of each lane is what BFloat16's constructor gives.
 HWY_INLINE Vector<std::uint32_t> round_to_upper_half(Vector<float> x) {
@@ -73,6 +73,12 @@ struct Block {
   static constexpr int kVectors = std::max(Count, 1);
   Vector<T> x[kVectors];
 
+  template <bool Uniform>
+  static HWY_INLINE Vector<T> read(const T* operand, Index at, Index rest) {
+    if (Uniform) return hn::LoadU(Tag<T>(), operand);
+    return Count > 0 ? hn::LoadU(Tag<T>(), operand + at) : load_first(operand + at, rest);
+  }
+
   template <ChainOperation Operation, bool Uniform>
   HWY_INLINE void apply(T* operand, Index offset, Index rest) {
     const Tag<T> d;
@@ -85,11 +91,50 @@ struct Block {
       } else if constexpr (Uniform || Operation > Store) {
         x[i] = compute<Operation>(x[i], uniform);
       } else {
-        // A block reads each operand in one burst, so the next arrives during its arithmetic.
-        if constexpr (Count > 4) __builtin_prefetch(at + Count * kLanes<T>);
-        x[i] = compute<Operation>(x[i], Count > 0 ? hn::LoadU(d, at) : load_first(at, rest));
+        x[i] = compute<Operation>(x[i], read<false>(at, 0, rest));
       }
     }
+  }
+
+  template <ChainOperation Operation, bool Uniform, bool SecondUniform>
+  HWY_INLINE void apply(const T* first, const T* second, Index offset, Index rest) {
+#pragma GCC unroll 16
+    for (int i = 0; i < kVectors; ++i) {
+      const Vector<T> y = read<Uniform>(first, offset + i * kLanes<T>, rest);
+      const Vector<T> z = read<SecondUniform>(second, offset + i * kLanes<T>, rest);
+      if constexpr (Operation == Select) {
+        x[i] = hn::IfVecThenElse(x[i], y, z);
+      } else {
+        x[i] = Operation == AddProduct ? x[i] + y * z : x[i] - y * z;
+      }
+    }
+  }
+
+  template <int First, int Length>
+  HWY_INLINE Vector<T> sum_of() const {
+    if constexpr (Length == 1) {
+      return x[First];
+    } else {
+      return sum_of<First, Length / 2>() + sum_of<First + Length / 2, Length / 2>();
+    }
+  }
+
+  HWY_INLINE void sum(T* sums, Index offset, Index rest) const {
+    const Tag<T> d;
+    Vector<T> total = sum_of<0, kVectors>();
+    if (Count == 0) total = hn::IfThenElseZero(hn::FirstN(d, rest), total);
+    for (Index i = 0; offset == 0 && i < kUniformCopies; i += kLanes<T>)
+      hn::StoreU(hn::Zero(d), d, sums + i);
+    hn::StoreU(total + hn::LoadU(d, sums), d, sums);
+  }
+
+  template <class Element>
+  HWY_INLINE void prefetch(const void* operand, Index offset, Index ahead) {
+    const auto* at = static_cast<const char*>(operand) + offset * sizeof(Element) + ahead;
+#pragma GCC unroll 16
+    for (Index byte = 0; Count > 4 && byte < Count * kLanes<T> * sizeof(Element);
+         byte += kAlignment)
+      __builtin_prefetch(at + byte);
   }
 
   template <ChainOperation Operation>
@@ -99,9 +144,13 @@ struct Block {
     for (int i = 0; i < kVectors; ++i) {
       std::uint16_t* at = static_cast<std::uint16_t*>(operand) + offset + i * kLanes<T>;
       if constexpr (Operation == LoadFloat16 || Operation == LoadBFloat16) {
-        if (Count > 4 && i % 2 == 0) __builtin_prefetch(at + 2 * Count * kLanes<T>);
-        x[i] =
-            widen<kIsBFloat>(Count > 0 ? hn::LoadU(Halves(), at) : load_first(at, rest, Halves()));
+        const auto* halves =
+            reinterpret_cast<std::conditional_t<kIsBFloat, BFloat16, Float16>*>(at);
+        x[i] = Count > 0 ? load_floats(halves) : load_floats(halves, rest);
+      } else if constexpr (Operation == StoreInt32) {
+        std::int32_t* const to = static_cast<std::int32_t*>(operand) + offset + i * kLanes<T>;
+        Count > 0 ? hn::StoreU(to_int32(x[i]), Tag<std::int32_t>(), to)
+                  : store_first(to_int32(x[i]), to, rest);
       } else if constexpr (Operation == RoundToBFloat16) {
         const auto upper = hn::Set(Tag<std::uint32_t>(), 0xffff0000);
         x[i] = hn::BitCast(Tag<T>(), hn::And(round_to_upper_half(x[i]), upper));
@@ -132,7 +181,17 @@ struct Block {
     if constexpr (std::is_same_v<T, float>)                     \
       block.template convert<operation>(operand, offset, rest); \
     break;
+#define EINLOOM_DOUBLE_LINK(operation, uniform, second_uniform) \
+  case chain_code(operation, uniform, second_uniform):          \
+    block.template apply<operation, uniform, second_uniform>(   \
+        operand, address<T>(slots, link.second), offset, rest); \
+    break;
 #define EINLOOM_LINKS(operation) EINLOOM_LINK(operation, false) EINLOOM_LINK(operation, true)
+
+template <class T>
+HWY_INLINE T* address(const std::uintptr_t* slots, int slot) {
+  return reinterpret_cast<T*>(slots[slot]);  // NOLINT(performance-no-int-to-ptr)
+}
 
 /// Runs as many blocks as fit between `offset` and `end`, and returns where they stop.
 template <class T, int Count>
@@ -145,7 +204,7 @@ Index run_blocks(std::span<const ChainLink> links, const std::uintptr_t* slots, 
   for (Vector<T>& x : block.x) x = hn::Zero(Tag<T>());
   for (; offset + size <= end; offset += size) {
     for (const ChainLink& link : links) {
-      T* operand = reinterpret_cast<T*>(slots[link.slot]);  // NOLINT(performance-no-int-to-ptr)
+      T* operand = address<T>(slots, link.slot);
       switch (link.code) {
         EINLOOM_LINKS(Load)
         EINLOOM_LINKS(Add)
@@ -156,6 +215,20 @@ Index run_blocks(std::span<const ChainLink> links, const std::uintptr_t* slots, 
         EINLOOM_LINKS(DivideInto)
         EINLOOM_LINKS(Maximum)
         EINLOOM_LINKS(Minimum)
+        EINLOOM_LINKS(Equal)
+        EINLOOM_LINKS(NotEqual)
+        EINLOOM_LINKS(Less)
+        EINLOOM_LINKS(LessEqual)
+        EINLOOM_LINKS(Greater)
+        EINLOOM_LINKS(GreaterEqual)
+        EINLOOM_DOUBLE_LINK(Select, false, false)
+        EINLOOM_DOUBLE_LINK(Select, false, true)
+        EINLOOM_DOUBLE_LINK(Select, true, false)
+        EINLOOM_DOUBLE_LINK(Select, true, true)
+        EINLOOM_DOUBLE_LINK(AddProduct, false, false)
+        EINLOOM_DOUBLE_LINK(AddProduct, true, false)
+        EINLOOM_DOUBLE_LINK(SubtractProduct, false, false)
+        EINLOOM_DOUBLE_LINK(SubtractProduct, true, false)
         EINLOOM_LINK(Store, false)
         EINLOOM_LINK(Square, false)
         EINLOOM_LINK(Negative, false)
@@ -164,12 +237,22 @@ Index run_blocks(std::span<const ChainLink> links, const std::uintptr_t* slots, 
         EINLOOM_LINK(Ceil, false)
         EINLOOM_LINK(Round, false)
         EINLOOM_LINK(Sqrt, false)
+        EINLOOM_CONVERSION(StoreInt32)
         EINLOOM_CONVERSION(LoadFloat16)
         EINLOOM_CONVERSION(StoreFloat16)
         EINLOOM_CONVERSION(RoundToFloat16)
         EINLOOM_CONVERSION(LoadBFloat16)
         EINLOOM_CONVERSION(StoreBFloat16)
         EINLOOM_CONVERSION(RoundToBFloat16)
+        case chain_code(Sum):
+          block.sum(operand, offset, rest);
+          break;
+        case chain_code(Prefetch):
+          block.template prefetch<T>(operand, offset, link.second);
+          break;
+        case chain_code(PrefetchHalves):
+          block.template prefetch<std::uint16_t>(operand, offset, link.second);
+          break;
         default:
           __builtin_unreachable();
       }
@@ -179,6 +262,7 @@ Index run_blocks(std::span<const ChainLink> links, const std::uintptr_t* slots, 
 }
 
 #undef EINLOOM_LINKS
+#undef EINLOOM_DOUBLE_LINK
 #undef EINLOOM_CONVERSION
 #undef EINLOOM_LINK
 

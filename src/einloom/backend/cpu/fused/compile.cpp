@@ -35,7 +35,22 @@ std::optional<ChainOperation> conversion_of(ScalarFunction function, DType from,
   if (function != ScalarFunction::Cast) return std::nullopt;
   if (is_half(from)) return from == DType::Float16 ? LoadFloat16 : LoadBFloat16;
   if (is_half(to)) return to == DType::Float16 ? StoreFloat16 : StoreBFloat16;
+  if (from == DType::Float32 && to == DType::Int32) return StoreInt32;
   return std::nullopt;
+}
+
+/// Whether a loop does nothing but reduce long rows of floats, or of halves as float32. One kernel
+/// then reads several rows where they lie.
+bool only_reduces_rows(const FusedLoop& loop) {
+  const std::vector<ScalarStep>& steps = loop.steps;
+  if (loop.outputs.size() != 1 || !loop.outputs[0].combiner || steps[0].kind != Kind::Load)
+    return false;
+  const bool only_widens = steps.size() == 2 && is_half(steps[0].dtype) &&
+                           steps[1].kind == Kind::Apply &&
+                           steps[1].function == ScalarFunction::Cast;
+  return (steps.size() == 1 || only_widens) && is_float(steps[0].dtype) &&
+         loop.extents.back() >= Tiling::kLongRow && steps[0].strides.back() == 1 &&
+         loop.outputs[0].strides.back() == 0;
 }
 
 /// Where a step's value is, and what it varies with.
@@ -48,6 +63,8 @@ struct Value {
   int expanded = -1;  ///< The slot of a whole tile of a uniform value.
   TileStrides strides;
 
+  bool is_mask = false;  ///< A comparison's result as a chain leaves it.
+
   bool uniform() const { return !by_row && !by_column; }
   Span span() const { return by_row ? Span::Tile : (by_column ? Span::AllRows : Span::Uniform); }
 };
@@ -55,11 +72,15 @@ struct Value {
 class Compiler {
  public:
   Compiler(const FusedLoop& loop, Reads reads, Index capacity)
-      : loop_(loop), reads_(reads), program_{Tiling(loop, capacity)}, values_(loop.steps.size()) {}
+      : loop_(loop),
+        reads_(reads),
+        reduces_in_place_(only_reduces_rows(loop)),
+        program_{Tiling(loop, capacity, reduces_in_place_ ? kUniformCopies : 1)},
+        values_(loop.steps.size()) {}
 
   /// `original` knows the types of reduced outputs.
   TileProgram compile(const FusedLoop& original) && {
-    for (int step = 0; step < std::ssize(values_); ++step) add_step(step);
+    for (int step = 0; step < (reduces_in_place_ ? 1 : std::ssize(values_)); ++step) add_step(step);
     for (int i = 0; i < std::ssize(loop_.outputs); ++i) {
       const LoopOutput& output = loop_.outputs[i];
       if (output.step < 0) continue;
@@ -78,6 +99,7 @@ class Compiler {
  private:
   const Tiling& tiling() const { return program_.tiling; }
   int innermost_level() const { return static_cast<int>(tiling().grid.size()); }
+  bool totals_are_single() const { return tiling().rows.size == 1 || tiling().rows.reduced; }
   int bytes_of(int step) const { return size_of(loop_.steps[step].dtype); }
 
   int add_slot(Slot slot) {
@@ -87,6 +109,10 @@ class Compiler {
 
   int add_register(int element_bytes, bool uniform) {
     return add_slot({Slot::Kind::Register, 0, element_bytes, uniform});
+  }
+
+  int add_totals(int element_bytes, bool few) {
+    return add_slot({Slot::Kind::Totals, 0, element_bytes, few});
   }
 
   int add_constant(const Scalar& value, DType dtype) {
@@ -154,7 +180,7 @@ class Compiler {
   void add_step(int index) {
     const ScalarStep& step = loop_.steps[index];
     Value& value = values_[index];
-    if (step.kind == Kind::Apply) return add_apply(step, value);
+    if (step.kind == Kind::Apply) return add_apply(index, value);
     if (step.kind == Kind::Constant) {
       value.packed = add_constant(step.constant, step.dtype);
       return;
@@ -183,7 +209,41 @@ class Compiler {
          1);
   }
 
-  void add_apply(const ScalarStep& step, Value& value) {
+  /// Whether a step compares floats only so that others of that type can be chosen.
+  bool only_selects(int index) const {
+    using enum ScalarFunction;
+    const ScalarStep& step = loop_.steps[index];
+    const DType dtype = loop_.steps[step.operands[0]].dtype;
+    const ScalarFunction function = step.function;
+    const auto allows = [&](const ScalarStep& user) {
+      return std::ranges::count(user.operands, index) == 0 ||
+             (user.dtype == dtype && (user.function == Where || user.function == Cast));
+    };
+    return (function == Equal || function == NotEqual || function == Less ||
+            function == LessEqual) &&
+           find_chain_kernel(dtype) != nullptr && std::ranges::all_of(loop_.steps, allows) &&
+           std::ranges::count(loop_.outputs, index, &LoopOutput::step) == 0;
+  }
+
+  /// A comparison that gives a mask, or a Where or Cast that reads one.
+  void add_mask_link(const ScalarStep& step, const std::array<int, 3>& operands, Value& value) {
+    const DType dtype = value.is_mask ? loop_.steps[operands[0]].dtype : step.dtype;
+    Instruction instruction{.span = value.span(),
+                            .level = value.level,
+                            .function = step.function,
+                            .chain = find_chain_kernel(dtype)};
+    if (!value.is_mask) instruction.link = ChainOperation::Select;
+    for (int i = 0; i < 3; ++i) {
+      const bool is_number = step.function == ScalarFunction::Cast && i > 0;
+      instruction.in[i] = is_number ? add_constant(2 - i, dtype) : packed(operands[i]);
+      if (is_number || values_[operands[i]].uniform()) instruction.uniform |= 1U << i;
+    }
+    instruction.out = value.packed = add_register(size_of(dtype), false);
+    emit(instruction, 1);
+  }
+
+  void add_apply(int index, Value& value) {
+    const ScalarStep& step = loop_.steps[index];
     std::array<int, 3> operands = step.operands;
     for (int& operand : operands) {
       if (operand < 0) operand = operands[0];
@@ -191,6 +251,8 @@ class Compiler {
       value.by_row |= values_[operand].by_row;
       value.by_column |= values_[operand].by_column;
     }
+    value.is_mask = !value.uniform() && only_selects(index);
+    if (value.is_mask || values_[operands[0]].is_mask) return add_mask_link(step, operands, value);
     // The second operand has the type that Where selects, and every other function's only type.
     const DType operand_type = loop_.steps[operands[1]].dtype;
     const MapKernel kernel = find_map_kernel(step.function, operand_type, step.dtype);
@@ -202,7 +264,7 @@ class Compiler {
                             .level = value.level,
                             .function = step.function,
                             .chain = may_chain ? find_chain_kernel(chain_type) : nullptr,
-                            .conversion = conversion};
+                            .link = conversion};
     for (int i = 0; i < 3; ++i) {
       const bool may_be_uniform = kernel.takes_uniform || value.uniform();
       instruction.in[i] = may_be_uniform ? packed(operands[i]) : whole_tile(operands[i]);
@@ -249,18 +311,44 @@ class Compiler {
     const Index totals = tiling().columns.reduced ? tiling().rows.size : tiling().points();
     const bool few = totals <= kUniformCopies;
     const auto narrowing = [&] { return find_map_kernel(ScalarFunction::Cast, dtype, stored).run; };
+    const ScalarFunction function = scalar_math::function_of(combiner);
+    const MapFunction combine = find_map_kernel(function, dtype, dtype).run;
+    const int block_totals = add_totals(bytes, few);
+    int value = reduces_in_place_ ? values_[0].memory : whole_tile(output.step);
+    Instruction fold{.in = {value, value, value},
+                     .level = innermost_level(),
+                     .function = function,
+                     .chain = find_chain_kernel(dtype)};
+    // A chain that has just computed the terms can add them up without storing them.
+    const bool has_partial_sums =
+        !reduces_in_place_ && tiling().columns.reduced && totals_are_single() &&
+        combiner == Combiner::Sum && fold.chain != nullptr &&
+        loop_.steps[output.step].kind == Kind::Apply && tiling().points() > kUniformCopies;
+    if (has_partial_sums) {
+      fold.link = ChainOperation::Sum;
+      fold.out = value = add_totals(bytes, true);
+      emit(fold, 0);
+    } else if (!tiling().columns.reduced) {
+      fold.map = combine;
+      fold.out = fold.in[1] = block_totals;
+      emit(fold, 0);
+    }
     program_.reductions.push_back(
-        {.value = whole_tile(output.step),
+        {.value = value,
          .identity = add_constant(identity_of(combiner, dtype), dtype),
          .output = slot,
-         .row_totals = add_register(bytes, few || !tiling().columns.reduced),
-         .block_totals = add_register(bytes, few),
-         .totals = add_register(bytes, few),
+         .row_totals = add_totals(bytes, few || !tiling().columns.reduced),
+         .block_totals = block_totals,
+         .totals = add_totals(bytes, few),
+         .row_stride = reduces_in_place_ ? values_[0].strides.row : kPacked,
+         .has_partial_sums = has_partial_sums,
          .output_strides = tiling().tile_strides(output.strides),
          .element_bytes = bytes,
-         .reduce_rows = find_reduce_kernel(combiner, dtype),
+         .reduce_rows =
+             find_reduce_kernel(combiner, reduces_in_place_ ? loop_.steps[0].dtype : dtype),
+         .reduce_totals = find_reduce_kernel(combiner, dtype),
          .fold_rows = find_fold_kernel(combiner, dtype),
-         .combine = find_map_kernel(scalar_math::function_of(combiner), dtype, dtype).run,
+         .combine = combine,
          .narrow = stored == dtype ? nullptr : narrowing(),
          .copy = find_copy_kernel(bytes),
          .store = find_copy_kernel(size_of(stored))});
@@ -269,6 +357,7 @@ class Compiler {
 
   const FusedLoop& loop_;
   Reads reads_;
+  bool reduces_in_place_;
   TileProgram program_;
   std::vector<Value> values_;
 };
@@ -287,8 +376,8 @@ TileProgram compile(const FusedLoop& loop, Reads reads) {
     return fitting(kLoneKernelTile, kRegisterBudget);
   }
   TileProgram program = fitting(kLargestTile, kRegisterBudget);
-  const auto is_long = [](const Instruction& one) { return one.span >= Span::AllRows; };
-  if (program.tiling.grid.empty() || std::ranges::count_if(program.instructions, is_long) > 1) {
+  if (program.tiling.grid.empty() ||
+      std::ranges::count_if(program.instructions, &Instruction::is_long) > 1) {
     return program;
   }
   return fitting(kLoneKernelTile, kLoneChainBudget);

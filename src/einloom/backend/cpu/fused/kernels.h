@@ -41,8 +41,9 @@ constexpr bool changes_only_sign(ScalarFunction function) {
 /// function isn't defined on `operand`, which for Where is the type selected.
 MapKernel find_map_kernel(ScalarFunction function, DType operand, DType result);
 
-/// out[r] combines row r of a dense matrix that has at least one column.
-using ReduceFunction = void (*)(void* out, const void* in, Index rows, Index columns);
+/// out[r] combines row r of a matrix that has at least one column. Half types give float32.
+using ReduceFunction = void (*)(void* out, const void* in, Index row_stride, Index rows,
+                                Index columns);
 ReduceFunction find_reduce_kernel(Combiner combiner, DType dtype);
 
 /// Combines each element of `totals` with those of kFoldedRows rows, which are read side by side to

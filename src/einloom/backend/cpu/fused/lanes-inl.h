@@ -12,6 +12,7 @@
 #include <algorithm>
 
 #include "einloom/backend/cpu/fused/kernels.h"
+#include "einloom/base/element.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace einloom::cpu::fused::HWY_NAMESPACE {
@@ -50,6 +51,41 @@ HWY_INLINE void store_first(V values, T* to, Index count, D d = {}) {
   T lanes[kLanes<T>];
   hn::StoreU(values, d, lanes);
   std::copy_n(lanes, count, to);
+}
+
+using Halves = hn::Rebind<std::uint16_t, Tag<float>>;
+using Float16s = hn::Rebind<hwy::float16_t, Tag<float>>;
+
+template <bool IsBFloat, class H>
+HWY_INLINE Vector<float> widen(H halves) {
+  if constexpr (IsBFloat) {
+    return hn::BitCast(Tag<float>(),
+                       hn::ShiftLeft<16>(hn::PromoteTo(Tag<std::uint32_t>(), halves)));
+  } else {
+    return hn::PromoteTo(Tag<float>(), hn::BitCast(Float16s(), halves));
+  }
+}
+
+/// Saturates, and NaN gives 0.
+HWY_INLINE Vector<std::int32_t> to_int32(Vector<float> x) {
+  return hn::ConvertTo(Tag<std::int32_t>(), hn::IfThenZeroElse(hn::IsNaN(x), x));
+}
+
+/// Widens a half type. With a `count`, as load_first.
+template <class T, class... Count>
+HWY_INLINE auto load_floats(const T* from, Count... count) {
+  if constexpr (HalfElement<T>) {
+    const auto* bits = reinterpret_cast<const std::uint16_t*>(from);
+    if constexpr (sizeof...(Count) == 0) {
+      return widen<std::is_same_v<T, BFloat16>>(hn::LoadU(Halves(), bits));
+    } else {
+      return widen<std::is_same_v<T, BFloat16>>(load_first(bits, count..., Halves()));
+    }
+  } else if constexpr (sizeof...(Count) == 0) {
+    return hn::LoadU(Tag<T>(), from);
+  } else {
+    return load_first(from, count...);
+  }
 }
 
 }  // namespace einloom::cpu::fused::HWY_NAMESPACE

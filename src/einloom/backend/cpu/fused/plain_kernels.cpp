@@ -141,8 +141,7 @@ HWY_INLINE Index cast_vectors(void* out, const void* in, Index count) {
         const auto x = hn::LoadU(wide, static_cast<const From*>(in) + done);
         Narrow* to = static_cast<Narrow*>(out) + done;
         if constexpr (kSaturates) {
-          const auto whole = hn::ConvertTo(hn::RebindToSigned<decltype(wide)>(),
-                                           hn::IfThenZeroElse(hn::IsNaN(x), x));
+          const auto whole = to_int32(x);
           if constexpr (sizeof(To) == 4) {
             hn::StoreU(whole, narrow, to);
           } else {

@@ -28,6 +28,7 @@ struct Lifetimes {
       }
       if (written[instructions[i].out] == kNever) written[instructions[i].out] = i;
     }
+    if (!program.tiling.columns.reduced) return;
     for (const Reduction& reduction : program.reductions) last_read[reduction.value] = kAfterAll;
   }
 };
@@ -58,10 +59,8 @@ void place_registers(TileProgram& program, const Lifetimes& lifetimes) {
       offsets.pop_back();
     }
   }
-  for (const Reduction& reduction : program.reductions) {
-    for (const int slot : {reduction.row_totals, reduction.block_totals, reduction.totals}) {
-      program.slots[slot].where = fresh(program.slots[slot]);
-    }
+  for (Slot& slot : program.slots) {
+    if (slot.kind == Slot::Kind::Totals) slot.where = fresh(slot);
   }
 }
 
@@ -92,7 +91,10 @@ void find_moves(TileProgram& program) {
       rewind += step * (grid[depth].count - 1);
     }
   }
-  for (int depth = 0; depth < std::ssize(grid); ++depth) {
+}
+
+void find_first_instructions(TileProgram& program) {
+  for (int depth = 0; depth < std::ssize(program.tiling.grid); ++depth) {
     const auto first =
         std::ranges::upper_bound(program.instructions, depth, {}, &Instruction::level);
     program.first_instruction.push_back(static_cast<int>(first - program.instructions.begin()));
@@ -109,8 +111,9 @@ void schedule(TileProgram& program) {
   const Lifetimes lifetimes(program);
   place_registers(program, lifetimes);
   find_hazards(program, lifetimes);
-  join_chains(program, lifetimes.last_read);
   find_moves(program);
+  join_chains(program, lifetimes.last_read);
+  find_first_instructions(program);
 }
 
 }  // namespace einloom::cpu::fused

@@ -16,7 +16,14 @@ namespace einloom::cpu::fused {
 
 /// An address that instructions name by number. Those of the first three kinds move with the tile.
 struct Slot {
-  enum class Kind : std::uint8_t { Input, Output, Position, Constant, Register };
+  enum class Kind : std::uint8_t {
+    Input,
+    Output,
+    Position,
+    Constant,
+    Register,
+    Totals,  ///< A register that is never used for another value.
+  };
 
   Kind kind;
   /// The input's or output's number, the first position, or an offset into the constants or into
@@ -55,16 +62,23 @@ struct Instruction {
   ScalarFunction function = ScalarFunction::Cast;  ///< What `map` computes.
   /// For the type of `map`'s result, or for float32 if it converts to or from a half type.
   ChainFunction chain = nullptr;
-  std::optional<ChainOperation> conversion;  ///< The load or store of a half type that `map` is.
+  /// A conversion of a half type, or Select or Sum. Those two and masks have no `map`.
+  std::optional<ChainOperation> link;
   std::vector<ChainLink> links;
+
+  bool is_long() const { return span >= Span::AllRows; }
 };
 
 struct Reduction {
-  // Slots. The last three are registers: a tile's row totals, a block of tiles', and a group's.
+  // Slots. The last three hold a tile's row totals, a block of tiles', and a group's. Unless the
+  // columns are reduced, an instruction combines each tile with the block's.
   int value, identity, output, row_totals, block_totals, totals;
+  Index row_stride;       ///< Of `value`.
+  bool has_partial_sums;  ///< Whether `value` is only what ChainOperation::Sum leaves.
   TileStrides output_strides;
   int element_bytes;
   ReduceFunction reduce_rows;
+  ReduceFunction reduce_totals;
   FoldFunction fold_rows;
   MapFunction combine;
   MapFunction narrow;  ///< To a half type, or null.

@@ -41,8 +41,8 @@ Index saved_bytes(const Tiling& tiling, const Reduction& reduction) {
 }  // namespace
 
 TileRunner::TileRunner(const TileProgram& program, std::span<void* const> inputs,
-                       std::span<void* const> outputs, Index first)
-    : program_(program) {
+                       std::span<void* const> outputs, Index first, Lookahead lookahead)
+    : program_(program), lookahead_(lookahead) {
   const Tiling& tiling = program.tiling;
   const Index slot_count = std::ssize(program.slots);
   const Index depth = std::ssize(tiling.grid);
@@ -60,7 +60,7 @@ TileRunner::TileRunner(const TileProgram& program, std::span<void* const> inputs
     if (slot.kind == Slot::Kind::Input) address = address_of(inputs[slot.where]);
     if (slot.kind == Slot::Kind::Output) address = address_of(outputs[slot.where]);
     if (slot.kind == Slot::Kind::Constant) address += address_of(program.constants.data());
-    if (slot.kind == Slot::Kind::Register) address += address_of(scratch);
+    if (slot.kind >= Slot::Kind::Register) address += address_of(scratch);
     for (Index d = 0; d < depth && !slot.strides.empty(); ++d) {
       const GridLoop& loop = tiling.grid[d];
       address += coordinates_[d] * loop.step * slot.strides[loop.axis] * slot.element_bytes;
@@ -97,12 +97,16 @@ inline int TileRunner::step_grid() {
   return program_.first_instruction[depth];
 }
 
+inline int TileRunner::next_tile() { return std::exchange(started_, true) ? step_grid() : 0; }
+
 void TileRunner::run_next_tile() {
-  const int first = std::exchange(started_, true) ? step_grid() : 0;
+  const int first = next_tile();
+  if (program_.tiling.columns.reduced) lookahead_.burst();
   for (const Instruction& instruction : std::span(program_.instructions).subspan(first)) {
     const auto [rows, columns] = sizes_[static_cast<int>(instruction.span)];
     const auto& [a, b, c] = instruction.in;
     std::byte* out = at(instruction.out);
+    if (instruction.is_long()) lookahead_.burst();
     if (!instruction.links.empty()) {
       instruction.chain(instruction.links, slots_, rows * columns);
     } else if (instruction.map != nullptr) {
@@ -132,10 +136,9 @@ inline Index TileRunner::accumulated_count() const {
   return (tiling.rows.reduced && !tiling.columns.reduced ? tiling.rows.size : rows) * columns;
 }
 
-void TileRunner::clear(int Reduction::* totals) {
+void TileRunner::clear(int Reduction::* totals, Index count) {
   for (const Reduction& reduction : program_.reductions) {
-    reduction.copy(at(reduction.*totals), {0, 1}, at(reduction.identity), {}, 1,
-                   accumulated_count());
+    reduction.copy(at(reduction.*totals), {0, 1}, at(reduction.identity), {}, 1, count);
   }
 }
 
@@ -146,26 +149,36 @@ void TileRunner::accumulate(int Reduction::* into, int Reduction::* from, Index 
   }
 }
 
-/// Where tiles are single rows that lie in memory, starts a block's totals with as many of them as
-/// can be taken several at a time. Returns how many that was.
+/// Where tiles are single rows that lie in memory, adds to a block's totals as many of them as can
+/// be taken several at a time. Returns how many that was.
 Index TileRunner::fold_rows(Index tiles) {
   const Reduction& reduction = program_.reductions[0];
-  if (!program_.instructions.empty() || program_.reductions.size() > 1 ||
-      program_.tiling.columns.reduced || program_.tiling.rows.size > 1 ||
-      reduction.fold_rows == nullptr) {
+  if (program_.instructions.size() > 1 || !program_.instructions[0].links.empty() ||
+      program_.tiling.rows.size > 1 || reduction.fold_rows == nullptr) {
     return 0;
   }
   Index done = 0;
   for (; done + kFoldedRows <= tiles; done += kFoldedRows) {
     std::array<const void*, kFoldedRows> rows;
     for (const void*& row : rows) {
-      run_next_tile();
+      next_tile();
       row = at(reduction.value);
     }
-    if (done == 0) clear(&Reduction::block_totals);
     reduction.fold_rows(at(reduction.block_totals), rows.data(), sizes_[kTile].columns);
   }
   return done;
+}
+
+inline void TileRunner::reduce_tile(const Reduction& reduction, int into) {
+  Size size = sizes_[kTile];
+  const bool is_packed = reduction.row_stride == kPacked;
+  const bool is_whole = program_.tiling.rows.reduced;
+  if (is_whole && is_packed) size = {1, size.rows * size.columns};
+  if (reduction.has_partial_sums) size = {1, kUniformCopies};
+  std::byte* const totals = at(into);
+  reduction.reduce_rows(totals, at(reduction.value),
+                        is_packed ? size.columns : reduction.row_stride, size.rows, size.columns);
+  if (is_whole && size.rows > 1) reduction.reduce_totals(totals, totals, size.rows, 1, size.rows);
 }
 
 void TileRunner::reduce(Index tiles) {
@@ -178,23 +191,16 @@ void TileRunner::reduce(Index tiles) {
   for (Index start = 0; start < tiles; start += block) {
     if (blocked) check_interrupt();  // No memory bounds the length of a reduction.
     const Index count = std::min(block, tiles - start);
-    for (Index i = fold_rows(count); i < count; ++i) {
+    if (!by_rows) clear(&Reduction::block_totals, program_.tiling.points());
+    for (Index i = by_rows ? 0 : fold_rows(count); i < count; ++i) {
       run_next_tile();
-      const Index points = sizes_[kTile].rows * sizes_[kTile].columns;
-      if (by_rows) {
-        const bool whole = program_.tiling.rows.reduced;
-        const auto [rows, columns] = whole ? Size{1, points} : sizes_[kTile];
-        const auto into = i == 0 ? &Reduction::block_totals : &Reduction::row_totals;
-        for (const Reduction& reduction : program_.reductions) {
-          reduction.reduce_rows(at(reduction.*into), at(reduction.value), rows, columns);
-        }
-        if (i > 0) accumulate(&Reduction::block_totals, into, rows);
-      } else {
-        if (i == 0) clear(&Reduction::block_totals);
-        accumulate(&Reduction::block_totals, &Reduction::value, points);
-      }
+      if (!by_rows) continue;
+      const auto into = i == 0 ? &Reduction::block_totals : &Reduction::row_totals;
+      for (const Reduction& reduction : program_.reductions)
+        reduce_tile(reduction, reduction.*into);
+      if (i > 0) accumulate(&Reduction::block_totals, into, totals_size().rows);
     }
-    if (blocked && start == 0) clear(&Reduction::totals);
+    if (blocked && start == 0) clear(&Reduction::totals, accumulated_count());
     if (blocked) accumulate(&Reduction::totals, &Reduction::block_totals, accumulated_count());
   }
   totals_ = blocked ? &Reduction::totals : &Reduction::block_totals;
@@ -223,10 +229,8 @@ void TileRunner::reduce_groups(Index groups) {
   for (Index group = 0; group < groups; ++group) {
     if (is_direct) {
       run_next_tile();
-      const auto [rows, columns] = sizes_[kTile];
-      for (const Reduction& reduction : program_.reductions) {
-        reduction.reduce_rows(at(reduction.output), at(reduction.value), rows, columns);
-      }
+      for (const Reduction& reduction : program_.reductions)
+        reduce_tile(reduction, reduction.output);
     } else {
       reduce(tiling.tiles_per_group);
       store_totals();
@@ -252,7 +256,7 @@ void TileRunner::save_totals(std::byte* to) {
 void TileRunner::merge_totals(const std::byte* saved, Index count) {
   const auto [rows, columns] = totals_size();
   totals_ = &Reduction::totals;
-  clear(totals_);
+  clear(totals_, rows * columns);
   for (Index i = 0; i < count; ++i) {
     for (const Reduction& reduction : program_.reductions) {
       std::byte* totals = at(reduction.totals);

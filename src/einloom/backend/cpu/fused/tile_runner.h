@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "einloom/backend/cpu/fused/lookahead.h"
 #include "einloom/backend/cpu/fused/tile_program.h"
 
 namespace einloom::cpu::fused {
@@ -12,7 +13,7 @@ class TileRunner {
  public:
   /// Starts at tile number `first`.
   TileRunner(const TileProgram& program, std::span<void* const> inputs,
-             std::span<void* const> outputs, Index first);
+             std::span<void* const> outputs, Index first, Lookahead lookahead = {});
 
   /// Runs the next tiles of a program without reductions.
   void map(Index tiles);
@@ -41,11 +42,13 @@ class TileRunner {
   std::byte* at(int slot) const;
   void measure_tile();
   int step_grid();
+  int next_tile();
   void run_next_tile();
+  void reduce_tile(const Reduction& reduction, int into);
   Index fold_rows(Index tiles);
   Size totals_size() const;
   Index accumulated_count() const;
-  void clear(int Reduction::* totals);
+  void clear(int Reduction::* totals, Index count);
   void accumulate(int Reduction::* into, int Reduction::* from, Index count);
 
   const TileProgram& program_;
@@ -53,6 +56,7 @@ class TileRunner {
   Index* coordinates_;
   std::array<Size, kSpanCount> sizes_;
   bool started_ = false;
+  Lookahead lookahead_;
   int Reduction::* totals_ = &Reduction::totals;  ///< The register that has the totals.
 };
 

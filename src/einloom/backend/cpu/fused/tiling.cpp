@@ -8,8 +8,6 @@
 namespace einloom::cpu::fused {
 namespace {
 
-/// A row this long repays a tile of its own, in which per-row values are computed only once.
-constexpr Index kLongRow = 192;
 /// The columns of a transposing tile: few enough that a line of each stays in L1, even when their
 /// stride is a power of two.
 constexpr Index kTransposedColumns = 64;
@@ -32,7 +30,7 @@ int transposed_axis(const FusedLoop& loop) {
 int row_axis(const Extents& extents) {
   int longest = static_cast<int>(extents.size()) - 2;
   for (int axis = longest; axis >= 0; --axis) {
-    if (extents[axis] * extents.back() >= kLongRow) return axis;
+    if (extents[axis] * extents.back() >= Tiling::kLongRow) return axis;
     if (extents[axis] > extents[longest]) longest = axis;
   }
   return longest;
@@ -51,7 +49,7 @@ TileSide cut(int axis, Index extent, Index limit) {
 
 }  // namespace
 
-Tiling::Tiling(const FusedLoop& loop, Index capacity) {
+Tiling::Tiling(const FusedLoop& loop, Index capacity, Index long_rows) {
   const Extents& extents = loop.extents;
   const int last = static_cast<int>(extents.size()) - 1;
   if (const int axis = transposed_axis(loop); axis >= 0) {
@@ -60,7 +58,7 @@ Tiling::Tiling(const FusedLoop& loop, Index capacity) {
   } else {
     const int row = row_axis(extents);
     columns = cut(last, extents[last], capacity);
-    rows = cut(row, extents[row], extents[last] >= kLongRow ? 1 : capacity / columns.size);
+    rows = cut(row, extents[row], extents[last] >= kLongRow ? long_rows : capacity / columns.size);
   }
 
   const auto reduction = std::ranges::find_if(

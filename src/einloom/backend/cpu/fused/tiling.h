@@ -26,14 +26,18 @@ struct TileSide {
 /// A loop nest cut into tiles of rows and columns. The tiles that reduce to the same elements form
 /// a group, and are consecutive.
 struct Tiling {
+  /// A row this long repays a tile of its own, in which per-row values are computed only once.
+  static constexpr Index kLongRow = 192;
+
   TileSide rows;
   TileSide columns;
   std::vector<GridLoop> grid;  ///< Outermost first.
   Index groups = 1;
   Index tiles_per_group = 1;
 
-  /// `loop` is simplified, and a tile holds at most `capacity` points.
-  Tiling(const FusedLoop& loop, Index capacity);
+  /// `loop` is simplified, and a tile holds at most `capacity` points, or else `long_rows` long
+  /// rows of at most that many.
+  Tiling(const FusedLoop& loop, Index capacity, Index long_rows);
 
   Index points() const { return rows.size * columns.size; }
 

@@ -44,7 +44,7 @@ class Scan {
       const Index wanted = divide_up(thread_count(), rows_.size());
       const Index width = std::min(kTileColumns, round_up(divide_up(columns_.extent, wanted), 16));
       const Index tiles = divide_up(columns_.extent, width);
-      parallel_ranges(rows_.size() * tiles, row_bytes * width, [&](Index begin, Index end) {
+      share_out(rows_.size() * tiles, row_bytes * width, [&](Index begin, Index end) {
         for (Index tile = begin; tile < end; ++tile) {
           const Index column = tile % tiles * width;
           scan_tile(inputs, outputs, rows_.at(tile / tiles) + columns_.step * column,
@@ -54,7 +54,7 @@ class Scan {
     } else if (rows_.size() < kFewRows && along_.extent >= 4 * kPieceLength) {
       rows_.for_each(0, rows_.size(), [&](Offsets at) { scan_pieces(start(inputs, outputs, at)); });
     } else {
-      parallel_ranges(rows_.size(), row_bytes, [&](Index begin, Index end) {
+      share_out(rows_.size(), row_bytes, [&](Index begin, Index end) {
         rows_.for_each(begin, end, [&](Offsets at) {
           const auto [in, out, sum] = start(inputs, outputs, at);
           kernels_.scan_row(in, along_.step.data, out, along_.step.out, length(), sum);

@@ -89,8 +89,8 @@ HostKernel gather_kernel(const BoundCall& bound) {
                        ? gather_range_for<std::int32_t>(plan.piece_bytes)
                        : gather_range_for<std::int64_t>(plan.piece_bytes);
   return [plan, run](Pointers inputs, Pointers outputs) {
-    parallel_ranges(plan.nest.size(), 2 * plan.piece_bytes + 16,
-                    [&](Index begin, Index end) { run(plan, inputs, outputs[0], begin, end); });
+    share_out(plan.nest.size(), 2 * plan.piece_bytes + 16,
+              [&](Index begin, Index end) { run(plan, inputs, outputs[0], begin, end); });
   };
 }
 

@@ -1,15 +1,12 @@
 #include "einloom/backend/cpu/rows/nest.h"
 
 #include "einloom/backend/cpu/threads.h"
-#include "einloom/base/box.h"
 
 namespace einloom::cpu::rows {
 namespace {
 
 // A task that touches less takes no longer than handing it to another thread.
 constexpr Index kTaskBytes = 96 << 10;
-// Spare tasks let a thread that finishes early help the others.
-constexpr Index kTasksPerThread = 4;
 
 }  // namespace
 
@@ -58,15 +55,8 @@ Offsets Nest::at(Index point) const {
   return line_at(point / inner_.extent) + inner_.step * (point % inner_.extent);
 }
 
-void parallel_ranges(Index count, Index bytes, FunctionRef<void(Index, Index)> run) {
-  const Index most = count / divide_up(kTaskBytes, std::max<Index>(bytes, 1));
-  const Index threads = most > 1 ? thread_count() : 1;
-  if (threads == 1) return run(0, count);
-  const Index tasks = most <= threads ? most : std::min(most / threads, kTasksPerThread) * threads;
-  parallel_for(tasks, [&](Index task) {
-    const auto [begin, end] = split_interval({0, count}, tasks, task);
-    run(begin, end);
-  });
+void share_out(Index count, Index bytes, FunctionRef<void(Index, Index)> run) {
+  parallel_ranges(count, count / divide_up(kTaskBytes, std::max<Index>(bytes, 1)), run);
 }
 
 FusedLoop transfer_loop(const Extents& extents, const StridedAccess* from,

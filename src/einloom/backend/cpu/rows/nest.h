@@ -78,7 +78,7 @@ class Nest {
 
 /// Calls `run(begin, end)` for ranges that cover `count` items, on several threads if the `bytes`
 /// that each item touches repay it.
-void parallel_ranges(Index count, Index bytes, FunctionRef<void(Index, Index)> run);
+void share_out(Index count, Index bytes, FunctionRef<void(Index, Index)> run);
 
 /// Asks for the cache lines of these bytes, in order, which is several times faster than meeting
 /// them at random.

@@ -90,7 +90,7 @@ class Scatter : Scattering {
     } else if (row.step.second == 0 &&
                (row.extent >= kWideRow || hot.extent / kSparseBins > terms.size())) {
       const Index bytes = (terms.size() + hot.extent) * row.extent * Index{sizeof(T)};
-      parallel_ranges(batches.size(), bytes, [&](Index begin, Index end) {
+      share_out(batches.size(), bytes, [&](Index begin, Index end) {
         batches.for_each(begin, end, [&](Offsets at) { sort_and_sum(inputs, at, out + at.out); });
       });
     } else {
@@ -104,7 +104,7 @@ class Scatter : Scattering {
   void for_each_task(Index pieces, const Visit& visit) const {
     const Index groups = divide_up(row.extent, kTaskColumns);
     const Index bytes = divide_up(terms.size(), pieces) * (row.extent / groups) * 16 + kSetUpBytes;
-    parallel_ranges(batches.size() * pieces * groups, bytes, [&](Index begin, Index end) {
+    share_out(batches.size() * pieces * groups, bytes, [&](Index begin, Index end) {
       for (Index task = begin; task < end; ++task) {
         const Index slab = task / groups;
         const Index column = task % groups * kTaskColumns;
@@ -196,7 +196,7 @@ class Scatter : Scattering {
       add_terms(inputs, at, columns, updates, sums, row.extent);
     });
     const Index bytes = pieces * row.extent * 12;
-    parallel_ranges(batches.size() * hot.extent, bytes, [&](Index begin, Index end) {
+    share_out(batches.size() * hot.extent, bytes, [&](Index begin, Index end) {
       for (Index batch = begin / hot.extent; batch * hot.extent < end; ++batch) {
         const Index skipped = batch * hot.extent;
         const Interval own = intersect(Interval{begin - skipped, end - skipped}, {0, hot.extent});
@@ -208,7 +208,7 @@ class Scatter : Scattering {
   // The batches of one task take turns in the same bins, which stay in the cache.
   void sum_each_batch(Pointers inputs, T* out) const {
     const Index bytes = (terms.size() + hot.extent) * row.extent * 16;
-    parallel_ranges(batches.size(), bytes, [&](Index begin, Index end) {
+    share_out(batches.size(), bytes, [&](Index begin, Index end) {
       std::vector<Wide<T>> sums;
       batches.for_each(begin, end, [&](Offsets at) {
         sums.assign(hot.extent * row.extent, 0);
@@ -250,7 +250,7 @@ class Scatter : Scattering {
           [&](Index to) { return to + (first_row(to) - sorted.begin()) < work; });
     };
     const Index bytes = row.extent * Index{sizeof(T)};
-    parallel_ranges(hot.extent + std::ssize(sorted), bytes, [&](Index begin, Index end) {
+    share_out(hot.extent + std::ssize(sorted), bytes, [&](Index begin, Index end) {
       Index to = bin_after(begin);
       const Index last = bin_after(end);
       for (auto run = first_row(to), stop = first_row(last); run != stop;) {

@@ -34,7 +34,7 @@ struct Search {
 
   void operator()(Pointers inputs, Pointers outputs) const {
     const Index bytes = length * Index{sizeof(T)} + ranks.extent * kResultBytes;
-    parallel_ranges(rows.size(), bytes, [&](Index begin, Index end) {
+    share_out(rows.size(), bytes, [&](Index begin, Index end) {
       Found found;
       rows.for_each(begin, end, [&](Offsets at) {
         const T* row = static_cast<const T*>(inputs[0]) + at.data;
@@ -85,7 +85,7 @@ struct Search {
 template <class T>
 struct Merge {
   void operator()(Pointers inputs, Pointers outputs) const {
-    parallel_ranges(rows.size(), entries.size() * kResultBytes / 4, [&](Index begin, Index end) {
+    share_out(rows.size(), entries.size() * kResultBytes / 4, [&](Index begin, Index end) {
       Candidates<KeyOf<T>> found;
       std::vector<T> values;
       std::vector<std::int32_t> positions;

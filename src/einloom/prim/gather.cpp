@@ -1,7 +1,6 @@
 #include "einloom/prim/gather.h"
 
 #include "einloom/base/fail.h"
-#include "einloom/prim/alias.h"
 #include "einloom/prim/map.h"
 
 namespace einloom::prim {
@@ -16,8 +15,8 @@ Tensor add_indexed(std::shared_ptr<const Primitive> primitive, const Tensor& dat
   expect_within(primitive->name(), shape, space);
   const bool fits_int32 = promote(indices.dtype(), DType::Int32) == DType::Int32;
   Signature signature = signature_by_name(space, {data.shape(), indices.shape()}, {shape});
-  // All but one of a gather's partial results are zero, and a scatter's operand is wide already.
-  signature.accumulator = data.dtype();
+  // All but one of a gather's partial results are zero, so they need no wider type.
+  if (dynamic_cast<const Gather*>(primitive.get()) != nullptr) signature.accumulator = data.dtype();
   return add_node(data.mesh(), std::move(primitive),
                   {data, cast(indices, fits_int32 ? DType::Int32 : DType::Int64)},
                   {{data.dtype(), shape}}, std::move(signature))[0];
@@ -28,12 +27,6 @@ Dimension hot_dimension(const Backward& backward) {
   return {factor.name, factor.extent};
 }
 
-Tensor slope_of_updates(const Tensor& g, const Tensor& indices, const Dimension& dim,
-                        const Shape& preferred) {
-  const Shape shape = merge("gather", indices.shape(), g.shape() - Shape{dim});
-  return gather(g, indices, dim, merge("gather", preferred - (preferred - shape), shape));
-}
-
 }  // namespace
 
 Gradient Gather::gradient(const Backward& backward, int /*operand*/) const {
@@ -42,8 +35,12 @@ Gradient Gather::gradient(const Backward& backward, int /*operand*/) const {
 }
 
 Gradient Scatter::gradient(const Backward& backward, int /*operand*/) const {
-  return slope_of_updates(backward.upstream(), backward.operands[1], hot_dimension(backward),
-                          backward.operands[0].shape());
+  const Tensor& g = backward.upstream();
+  const Tensor& indices = backward.operands[1];
+  const Dimension dim = hot_dimension(backward);
+  const Shape& preferred = backward.operands[0].shape();
+  const Shape shape = merge("gather", indices.shape(), g.shape() - Shape{dim});
+  return gather(g, indices, dim, merge("gather", preferred - (preferred - shape), shape));
 }
 
 Tensor gather(const Tensor& table, const Tensor& indices, const Dimension& dim,
@@ -58,15 +55,8 @@ Tensor scatter(const Tensor& updates, const Tensor& indices, const Dimension& di
   const Shape space = Shape{dim} + merge("scatter", indices.shape(), updates.shape());
   const DType dtype = updates.dtype();
   const bool is_narrow_integer = !is_float(dtype) && size_of(dtype) < 4;
-  const Tensor wide = cast(updates, is_narrow_integer ? DType::Int32 : accumulator_type(dtype));
-  Tensor sums = cast(add_indexed(std::make_shared<Scatter>(), wide, indices, space, shape), dtype);
-  if (!is_half(dtype)) return sums;
-  // The gradient adds nothing up, so it needs no wider copies.
-  const auto rule = [dim](const Backward& backward) -> std::vector<Gradient> {
-    const Shape& preferred = backward.operands[1].shape();
-    return {{}, slope_of_updates(backward.upstream(), backward.operands[2], dim, preferred), {}};
-  };
-  return alias({sums}, {updates, indices}, rule)[0];
+  const Tensor terms = is_narrow_integer ? cast(updates, DType::Int32) : updates;
+  return cast(add_indexed(std::make_shared<Scatter>(), terms, indices, space, shape), dtype);
 }
 
 }  // namespace einloom::prim

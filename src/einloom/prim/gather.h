@@ -17,7 +17,7 @@ class Gather final : public Primitive {
   Gradient gradient(const Backward& backward, int operand) const override;
 };
 
-/// y[indices[b], d] += updates[b, d], from zeros. The type has at least 32 bits.
+/// y[indices[b], d] += updates[b, d], from zeros. An integer type has at least 32 bits.
 class Scatter final : public Primitive {
  public:
   std::string_view name() const override { return "scatter"; }

@@ -1,5 +1,7 @@
 #include "einloom/backend/cpu/rows/nest.h"
 
+#include <numeric>
+
 #include "einloom/backend/cpu/threads.h"
 
 namespace einloom::cpu::rows {
@@ -76,8 +78,11 @@ FusedLoop transfer_loop(const Extents& extents, const StridedAccess* from,
 
 std::pair<StridedAccess, Index> dense_like(const Extents& extents, const StridedAccess& access) {
   StridedAccess dense = access;
+  std::vector<int> inward(extents.size());
+  std::iota(inward.rbegin(), inward.rend(), 0);
+  std::ranges::stable_sort(inward, {}, [&](int i) { return std::abs(access.strides[i]); });
   Index count = 1;
-  for (std::size_t i = extents.size(); i-- > 0;) {
+  for (const int i : inward) {
     if (access.strides[i] != 0) dense.strides[i] = std::exchange(count, count * extents[i]);
   }
   return {dense, count};

@@ -96,7 +96,8 @@ inline constexpr Index kLookAhead = 48;
 /// A loop that converts, or with `from` null zeroes, a kernel's whole result.
 FusedLoop transfer_loop(const Extents& extents, const StridedAccess* from, const StridedAccess& to);
 
-/// C-ordered strides for a temporary that has the elements of `access`, and their number.
+/// Strides for a dense temporary that has the elements of `access` in the same order, and their
+/// number.
 std::pair<StridedAccess, Index> dense_like(const Extents& extents, const StridedAccess& access);
 
 }  // namespace einloom::cpu::rows

@@ -4,13 +4,11 @@
 // - the rest are added up in wide bins.
 
 #include <optional>
-#include <ranges>
 
 #include "einloom/backend/cpu/fused.h"
 #include "einloom/backend/cpu/rows/kernels.h"
-#include "einloom/backend/cpu/rows/nest.h"
-#include "einloom/backend/cpu/rows/radix_sort.h"
-#include "einloom/backend/cpu/rows/sum_kernels.h"
+#include "einloom/backend/cpu/rows/scattering.h"
+#include "einloom/backend/cpu/threads.h"
 #include "einloom/base/memory.h"
 
 namespace einloom::cpu {
@@ -20,55 +18,19 @@ using namespace rows;
 
 // A sum of at most this many terms needs no wider type.
 constexpr Index kFewUpdates = 128;
-// A row of this many elements repays sorting it, and a call of a vector loop.
-constexpr Index kWideRow = 16;
 // With this many bins per update, clearing and reading bins costs more than sorting.
 constexpr Index kSparseBins = 16;
 // Few but long sums are cut into pieces with bins of their own, up to about this many tasks.
 constexpr Index kPieceTasks = 16;
 constexpr Index kLeastPieceUpdates = 1 << 14;
+// With more ranges of bins, reading every update for each would take most of the time.
+constexpr Index kMostRanges = 8;
+// About as many cache misses as a core can have in flight.
+constexpr Index kPickedUpdates = 128;
 // The columns of one task, where each has indices of its own.
 constexpr Index kTaskColumns = 256;
 // Starting a task takes about as long as reading this many bytes.
 constexpr Index kSetUpBytes = 512;
-
-// The loops of a scatter, with a complex number as a row of two.
-struct Scattering {
-  explicit Scattering(const BoundCall& bound)
-      : first_index(bound.call.origin[0]), has_long_indices(bound.inputs[1].dtype == DType::Int64) {
-    std::vector<Loop> loops = loops_of(bound, 0);
-    if (is_complex(bound.outputs[0].dtype)) {
-      for (auto& [extent, step] : loops) step = {2 * step.data, step.second, 2 * step.out};
-      loops.push_back({2, {1, 0, 1}});
-    }
-    hot = loops[0];
-    std::vector<Loop> kept;
-    std::vector<Loop> summed;
-    for (const Loop& loop : std::span(loops).subspan(1)) {
-      (loop.step.out == 0 ? summed : kept).push_back(loop);
-    }
-    batches = Nest(kept);
-    terms = Nest(summed);
-    if (batches.inner().step.out == 1) row = batches.take_inner();
-  }
-
-  // The destination that an index names; it is in range if it is below hot.extent.
-  template <class IndexType>
-  static std::uint64_t bin_of(const void* indices, Index at, Index first) {
-    return static_cast<std::uint64_t>(static_cast<const IndexType*>(indices)[at]) - first;
-  }
-  std::uint64_t bin(const void* indices, Index at) const {
-    return has_long_indices ? bin_of<std::int64_t>(indices, at, first_index)
-                            : bin_of<std::int32_t>(indices, at, first_index);
-  }
-
-  Index first_index;
-  bool has_long_indices;
-  Loop hot;
-  Loop row;      // Contiguous in the result.
-  Nest batches;  // The result's other loops.
-  Nest terms;
-};
 
 template <class T>
 class Scatter : Scattering {
@@ -87,11 +49,11 @@ class Scatter : Scattering {
       for_each_task(1, [&](Index /*slab*/, Offsets at, Interval columns, Interval updates) {
         add_terms(inputs, at, columns, updates, out + at.out, hot.step.out);
       });
-    } else if (row.step.second == 0 &&
-               (row.extent >= kWideRow || hot.extent / kSparseBins > terms.size())) {
-      const Index bytes = (terms.size() + hot.extent) * row.extent * Index{sizeof(T)};
-      share_out(batches.size(), bytes, [&](Index begin, Index end) {
-        batches.for_each(begin, end, [&](Offsets at) { sort_and_sum(inputs, at, out + at.out); });
+    } else if (has_wide_rows() ||
+               (row.step.second == 0 && hot.extent / kSparseBins > terms.size())) {
+      sort_and_sum(inputs[1], out, [&](std::span<const KeyedRow> own, void* destination) {
+        kernels_.sum_rows(static_cast<const T*>(inputs[0]), row.step.data, own,
+                          static_cast<T*>(destination), row.extent);
       });
     } else {
       sum_in_bins(inputs, out);
@@ -116,11 +78,12 @@ class Scatter : Scattering {
   }
 
   template <class IndexType, class Sum>
-  void add_elements(Pointers inputs, Offsets first, Loop loop, Sum* sums, Index bin_step) const {
+  void add_elements(Pointers inputs, Offsets first, Loop loop, Sum* sums, Index bin_step,
+                    Interval own) const {
     const T* updates = static_cast<const T*>(inputs[0]);
     const void* indices = inputs[1];
-    const Index lowest = first_index;
-    const Index bins = hot.extent;
+    const Index lowest = first_index + own.begin;
+    const Index bins = own.size();
     const bool is_far = bins * bin_step * Index{sizeof(Sum)} > kNearBytes;
     if (!is_far && bin_step == 1 && loop.step == Offsets{1, 1, 0}) {
       // The commonest case, in which each spared instruction counts.
@@ -135,30 +98,45 @@ class Scatter : Scattering {
       }
       return;
     }
-    const Index prefetched = is_far ? loop.extent - kLookAhead : 0;
-    for (Index i = 0; i < loop.extent; ++i, first = first + loop.step) {
-      if (i < prefetched) {
-        const Offsets later = first + loop.step * kLookAhead;
-        const std::uint64_t to = bin_of<IndexType>(indices, later.second, lowest);
-        if (to < bins) __builtin_prefetch(sums + static_cast<Index>(to) * bin_step + later.out, 1);
+    // Those in range are picked out without a branch, and their bins prefetched meanwhile.
+    for (Index done = 0; done < loop.extent; done += kPickedUpdates) {
+      struct Picked {
+        Sum* sum;
+        T update;
+      };
+      std::array<Picked, kPickedUpdates> picked;
+      Index count = 0;
+      for (Index i = std::min(kPickedUpdates, loop.extent - done); i > 0;
+           --i, first = first + loop.step) {
+        const std::uint64_t to = bin_of<IndexType>(indices, first.second, lowest);
+        const Index is_own = to < bins;
+        Sum* const sum = sums + (static_cast<Index>(to) & -is_own) * bin_step + first.out;
+        __builtin_prefetch(sum, 1);
+        picked[count] = {sum, updates[first.data]};
+        count += is_own;
       }
-      const std::uint64_t to = bin_of<IndexType>(indices, first.second, lowest);
-      if (to < bins) sums[static_cast<Index>(to) * bin_step + first.out] += updates[first.data];
+      for (const auto [sum, update] : std::span(picked).first(count)) *sum += update;
     }
+  }
+
+  template <class Sum>
+  auto element_adder() const {
+    return has_long_indices ? &Scatter::add_elements<std::int64_t, Sum>
+                            : &Scatter::add_elements<std::int32_t, Sum>;
   }
 
   template <class Sum>
   void add_terms(Pointers inputs, Offsets at, Interval columns, Interval updates, Sum* sums,
                  Index bin_step) const {
-    const auto add = has_long_indices ? &Scatter::add_elements<std::int64_t, Sum>
-                                      : &Scatter::add_elements<std::int32_t, Sum>;
+    const auto add = element_adder<Sum>();
     at = Offsets{at.data, at.second} + row.step * columns.begin;
     terms.for_each_run(updates.begin, updates.end, [&](Offsets first, Index count) {
       const Loop run{count, terms.inner().step};
-      if (row.extent == 1) return (this->*add)(inputs, at + first, run, sums, bin_step);
+      if (row.extent == 1)
+        return (this->*add)(inputs, at + first, run, sums, bin_step, {0, hot.extent});
       for (Offsets term = at + first; count-- > 0; term = term + run.step) {
         if (row.step.second != 0) {
-          (this->*add)(inputs, term, {columns.size(), row.step}, sums, bin_step);
+          (this->*add)(inputs, term, {columns.size(), row.step}, sums, bin_step, {0, hot.extent});
         } else if (const std::uint64_t to = bin(inputs[1], term.second); to < hot.extent) {
           add_row(static_cast<const T*>(inputs[0]) + term.data,
                   sums + static_cast<Index>(to) * bin_step + term.out, columns.size());
@@ -183,6 +161,7 @@ class Scatter : Scattering {
     if (pieces == 1 && batches.size() > 1 && row.extent <= kTaskColumns) {
       return sum_each_batch(inputs, out);
     }
+    if (pieces == 1 && batches.size() == 1 && row.extent == 1) return sum_by_ranges(inputs, out);
     const Block block = allocate(batches.size() * pieces * slab_size * Index{sizeof(Wide<T>)},
                                  "scatter_add's sums");
     auto* bins = reinterpret_cast<Wide<T>*>(block.get());
@@ -202,6 +181,22 @@ class Scatter : Scattering {
         const Interval own = intersect(Interval{begin - skipped, end - skipped}, {0, hot.extent});
         store_bins(bins + batch * pieces * slab_size, pieces, own, out + batches.at(batch).out);
       }
+    });
+  }
+
+  // Each task reads all the updates, and keeps those for its own range of the bins.
+  void sum_by_ranges(Pointers inputs, T* out) const {
+    const Index ranges = std::clamp<Index>(hot.extent * Index{sizeof(Wide<T>)} / kNearBytes / 2, 1,
+                                           std::min<Index>(thread_count(), kMostRanges));
+    parallel_for(ranges, [&](Index range) {
+      const Interval own = split_interval({0, hot.extent}, ranges, range);
+      const Block block = allocate(own.size() * Index{sizeof(Wide<T>)}, "scatter_add's sums");
+      auto* sums = reinterpret_cast<Wide<T>*>(block.get());
+      std::fill_n(sums, own.size(), 0);
+      terms.for_each_run(0, terms.size(), [&](Offsets first, Index count) {
+        (this->*element_adder<Wide<T>>())(inputs, first, {count, terms.inner().step}, sums, 1, own);
+      });
+      store_bins(sums, 1, {0, own.size()}, out + own.begin * hot.step.out);
     });
   }
 
@@ -230,51 +225,6 @@ class Scatter : Scattering {
     }
   }
 
-  void sort_and_sum(Pointers inputs, Offsets at, T* out) const {
-    std::vector<KeyedRow> sorted;
-    std::vector<KeyedRow> spare;
-    sorted.reserve(terms.size());
-    terms.for_each(0, terms.size(), [&](Offsets term) {
-      const std::uint64_t to = bin(inputs[1], at.second + term.second);
-      if (to < hot.extent) sorted.push_back({static_cast<Index>(to), at.data + term.data});
-    });
-    radix_sort(sorted, spare, hot.extent - 1);
-
-    // Threads share out the rows that are read and those that are written.
-    const auto first_row = [&](Index to) {
-      return std::ranges::lower_bound(sorted, to, {}, &KeyedRow::key);
-    };
-    const auto bin_after = [&](Index work) {
-      return *std::ranges::partition_point(
-          std::views::iota(Index{0}, hot.extent + 1),
-          [&](Index to) { return to + (first_row(to) - sorted.begin()) < work; });
-    };
-    const Index bytes = row.extent * Index{sizeof(T)};
-    share_out(hot.extent + std::ssize(sorted), bytes, [&](Index begin, Index end) {
-      Index to = bin_after(begin);
-      const Index last = bin_after(end);
-      for (auto run = first_row(to), stop = first_row(last); run != stop;) {
-        const Index key = run->key;
-        const auto next = std::find_if(run, stop, [&](KeyedRow other) { return other.key != key; });
-        clear_rows(out, {std::exchange(to, key + 1), key});
-        kernels_.sum_rows(static_cast<const T*>(inputs[0]), row.step.data, {run, next},
-                          out + key * hot.step.out, row.extent);
-        run = next;
-      }
-      clear_rows(out, {to, last});
-    });
-  }
-
-  void clear_rows(T* out, Interval bins) const {
-    if (hot.step.out == row.extent) {
-      std::fill_n(out + bins.begin * row.extent, bins.size() * row.extent, 0);
-      return;
-    }
-    for (Index to = bins.begin; to < bins.end; ++to) {
-      std::fill_n(out + to * hot.step.out, row.extent, 0);
-    }
-  }
-
   SumKernels<T> kernels_;
   std::optional<FusedPlan> clear_;
 };
@@ -282,6 +232,7 @@ class Scatter : Scattering {
 }  // namespace
 
 HostKernel scatter_kernel(const BoundCall& bound) {
+  if (is_half(bound.inputs[0].dtype)) return half_scatter_kernel(bound);
   return visit_sum_kernels(
       real_type(bound.outputs[0].dtype),
       [&](const auto& kernels) -> HostKernel { return Scatter(bound, kernels); });

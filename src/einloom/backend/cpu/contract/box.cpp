@@ -64,6 +64,14 @@ std::vector<Column> columns_of(const Schedule& schedule, Index run, Index first)
   return columns;
 }
 
+Index pitch_within_fours(const std::vector<Offsets>& rows) {
+  const Index pitch = rows.size() < 2 ? 0 : rows[1][kLhs] - rows[0][kLhs];
+  for (std::size_t i = 2; i < rows.size(); ++i) {
+    if (i % 4 != 0 && rows[i][kLhs] - rows[i - 1][kLhs] != pitch) return 0;
+  }
+  return pitch;
+}
+
 // An odd number of cache lines, so that rows start on a line and spread over all sets of a cache.
 Index padded_row(Index length, Index width) {
   return (divide_up(length * width, kAlignment) | 1) * kAlignment / width;
@@ -168,6 +176,7 @@ void Box::plan_tables(const Schedule& schedule, const Machine& machine) {
   if (schedule.method != Method::Tile) return;
   tables_.batches = offsets_of(schedule, Role::Batch);
   if (kernels_->group > 1) group_steps();
+  tables_.row_pitch = pitch_within_fours(tables_.rows);
 
   double out_bytes = size_of(kernels_->sum);
   for (const Axis& axis : schedule.axes) out_bytes *= axis.is_summed() ? 1 : axis.extent;

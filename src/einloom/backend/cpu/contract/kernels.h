@@ -43,6 +43,8 @@ struct Tables {
   bool columns_outermost = false;
   /// For Tile: whether out is unlikely to be in cache.
   bool prefetch_out = false;
+  /// For Tile: the distance in lhs between the rows of each four, if that is always the same.
+  Index row_pitch = 0;
 };
 
 struct Addresses {

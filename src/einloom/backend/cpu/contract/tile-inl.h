@@ -59,10 +59,12 @@ struct TileWork {
   Addresses at;
   bool accumulate;
   bool prefetch_out;
+  Index row_pitch;
   Prefetcher prefetcher;
 };
 
-template <class Ops, int kRows, int kColumns>
+// Rows that come in even fours share a pointer, since x86 has too few registers for twelve.
+template <class Ops, int kRows, int kColumns, bool kInFours = false>
 void multiply_tile(TileWork& work, const Offsets* rows, const Column* columns) {
   const std::byte* lhs[kRows];
   const std::byte* rhs[kColumns];
@@ -81,6 +83,7 @@ void multiply_tile(TileWork& work, const Offsets* rows, const Column* columns) {
     }
   }
 
+  const Index pitch = work.row_pitch;
   const Step* step = work.steps.data();
   const Step* const end = step + work.steps.size();
   do {
@@ -89,8 +92,13 @@ void multiply_tile(TileWork& work, const Offsets* rows, const Column* columns) {
     do {
       typename Ops::Vector values[kColumns];
       EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) values[c] = Ops::load(rhs[c] + step->rhs);
+      const std::byte* four = nullptr;
       EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
-        const auto factor = Ops::broadcast(lhs[r] + step->lhs);
+        if (kInFours && r % 4 == 0) {
+          four = lhs[r] + step->lhs;
+          asm("" : "+r"(four));  // Or the compiler would go back to a pointer for each row.
+        }
+        const auto factor = Ops::broadcast(kInFours ? four + r % 4 * pitch : lhs[r] + step->lhs);
         EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) {
           sums[r][c] = Ops::multiply_add(factor, values[c], sums[r][c]);
         }
@@ -115,9 +123,9 @@ void multiply_tile(TileWork& work, const Offsets* rows, const Column* columns) {
   }
 }
 
-template <class Ops, int... kWidth>
+template <class Ops, bool kInFours, int... kWidth>
 constexpr auto tall_tiles_of(std::integer_sequence<int, kWidth...> /*widths*/) {
-  return std::array{multiply_tile<Ops, 2 * Ops::kTileRows, kWidth + 1>...};
+  return std::array{multiply_tile<Ops, 2 * Ops::kTileRows, kWidth + 1, kInFours>...};
 }
 
 template <class Ops, int... kShape>
@@ -141,7 +149,9 @@ void tile_kernel(const Tables& tables, const Work& box) {
   constexpr int kColumns = Ops::kTileColumns;
   static constexpr auto kTiles = tiles_of<Ops>(std::make_integer_sequence<int, kRows * kColumns>());
   // Where there are only half the columns, twice the rows fill the registers.
-  static constexpr auto kTall = tall_tiles_of<Ops>(std::make_integer_sequence<int, kColumns / 2>());
+  constexpr auto kNarrow = std::make_integer_sequence<int, kColumns / 2>();
+  static constexpr std::array kTall{tall_tiles_of<Ops, false>(kNarrow),
+                                    tall_tiles_of<Ops, kRows % 6 == 0>(kNarrow)};
   const Offsets* const rows = tables.rows.data();
   const Column* const columns = tables.columns.data();
   const Index row_count = std::ssize(tables.rows);
@@ -151,12 +161,13 @@ void tile_kernel(const Tables& tables, const Work& box) {
   const Index bursts =
       std::ssize(tables.batches) * divide_up(row_count, is_narrow ? 2 * kRows : kRows) *
       divide_up(column_count, kColumns) * divide_up(std::ssize(tables.steps), kStepsPerBurst);
-  TileWork work{tables.steps, at, box.accumulate, tables.prefetch_out, {box.lookahead, bursts}};
+  TileWork work{tables.steps,           at, box.accumulate, tables.prefetch_out, tables.row_pitch,
+                {box.lookahead, bursts}};
   for (const Offsets& batch : tables.batches) {
     work.at = {at.lhs + batch[kLhs], at.rhs + batch[kRhs], at.out + batch[kOut]};
     Index first_row = 0;
     for (; is_narrow && fills_tall_tile(row_count - first_row, kRows); first_row += 2 * kRows)
-      kTall[column_count - 1](work, rows + first_row, columns);
+      kTall[tables.row_pitch != 0][column_count - 1](work, rows + first_row, columns);
     for (Index begin = 0, end = 0; begin < column_count; begin = end) {
       end = tables.columns_outermost ? begin + next_tile(column_count - begin, kColumns)
                                      : column_count;

@@ -145,7 +145,34 @@ class RandomCase {
     return below(3) == 0 ? add_leaf(dtype) : add_apply(loop_, Cast, dtype, any_step());
   }
 
+  /// A comparison that one or two selections read, as chains take it.
+  void add_selection(DType dtype) {
+    constexpr ScalarFunction kComparisons[] = {Equal, NotEqual, Less, LessEqual};
+    const auto operand = [&] {
+      const int step = any_step();
+      return below(3) == 0 || loop_.steps[step].dtype != dtype ? add_leaf(dtype) : step;
+    };
+    const std::array operands{operand(), operand(), operand(), operand()};
+    const int mask =
+        add_apply(loop_, kComparisons[below(4)], DType::Bool, operands[0], operands[1]);
+    for (Index i = below(2); i >= 0; --i) {
+      if (below(4) == 0) {
+        add_apply(loop_, Cast, dtype, mask);
+      } else {
+        add_apply(loop_, Where, dtype, mask, operands[below(4)], operands[below(4)]);
+      }
+    }
+  }
+
   void add_operation() {
+    if (only_dtype_ && below(6) == 0) return add_selection(*only_dtype_);
+    if (only_dtype_ && below(6) == 0) {
+      const int total = step_of(*only_dtype_);
+      const std::array factors{add_leaf(*only_dtype_), add_leaf(*only_dtype_)};
+      const int product = add_apply(loop_, Multiply, *only_dtype_, factors[0], factors[1]);
+      add_apply(loop_, below(2) == 0 ? Add : Subtract, *only_dtype_, total, product);
+      return;
+    }
     const int a = any_step();
     const DType dtype = loop_.steps[a].dtype;
     std::vector<ScalarFunction> choices{Add, Add, Multiply, Multiply, Equal, NotEqual, Where};
@@ -283,6 +310,33 @@ TEST(FusedLoop, LongSumsAreAccurateAndIgnoreTheThreadCount) {
     }
   }
   cpu::set_thread_count(cpu::default_thread_count());
+}
+
+TEST(FusedLoop, ReducesRowsWithGapsBetweenThem) {
+  constexpr Index kPitch = 4500;
+  for (const DType dtype : {DType::Float16, DType::BFloat16, DType::Float32, DType::Float64}) {
+    Bytes data(40 * kPitch * size_of(dtype));
+    visit_dtype(dtype, [&]<class T>(T) {
+      for (Index i = 0; i < 40 * kPitch; ++i)
+        reinterpret_cast<T*>(data.data())[i] = Scalar(i * i % 11 - 4).as<T>();
+    });
+    for (const Extents& extents : {Extents{3, 200}, {17, 1031}, {40, 4321}}) {
+      for (const Combiner combiner : {Combiner::Sum, Combiner::Max}) {
+        for (const Index kept : {0, 1, 2}) {
+          FusedLoop loop{extents};
+          loop.outputs = {{add_load(loop, dtype, 0, {kPitch, 1}), {kept, 0}, combiner}};
+          Bytes expected(80 * size_of(dtype));
+          reference::run_fused_loop(loop, std::vector<void*>{data.data()},
+                                    std::vector<void*>{expected.data()});
+          cpu::for_each_instruction_set([&] {
+            Bytes actual(expected.size());
+            run(loop, {data.data()}, {actual.data()});
+            EXPECT_EQ(actual, expected) << name_of(dtype) << " " << extents[1] << " " << kept;
+          });
+        }
+      }
+    }
+  }
 }
 
 TEST(FusedLoop, HalfSumsRoundOnce) {

@@ -12,13 +12,8 @@ class ArenaPlanner {
   ArenaPlanner(Program& program, bool reuse)
       : program_(program),
         reuse_(reuse),
-        last_use_(program.buffers.size()),
-        has_room_(program.buffers.size()) {
-    for (const Instruction& instruction : program.instructions) {
-      for (const Access& input : instruction.inputs) last_use_[input.buffer] = &instruction;
-      for (const Access& output : instruction.outputs) last_use_[output.buffer] = &instruction;
-    }
-  }
+        lives_(lifetimes_of(program)),
+        has_room_(program.buffers.size()) {}
 
   void run() && {
     for (const Instruction& instruction : program_.instructions) {
@@ -37,7 +32,7 @@ class ArenaPlanner {
     return round_up(program_.buffers[buffer].bytes(), kAlignment);
   }
   bool ends_at(const Instruction& instruction, int buffer) const {
-    return has_room_[buffer] && last_use_[buffer] == &instruction;
+    return has_room_[buffer] && &program_.instructions[lives_[buffer].end - 1] == &instruction;
   }
 
   void find_room(const Instruction& instruction, int output) {
@@ -70,7 +65,7 @@ class ArenaPlanner {
 
   Program& program_;
   bool reuse_;
-  std::vector<const Instruction*> last_use_;
+  std::vector<Interval> lives_;
   std::vector<bool> has_room_;
   BestFit holes_;
 };

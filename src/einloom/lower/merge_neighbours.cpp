@@ -1,18 +1,12 @@
 #include <algorithm>
-#include <bit>
 
 #include "einloom/lower/passes.h"
 
 namespace einloom {
 namespace {
 
-// By bits, since zeros of either sign compare equal, and NaNs don't.
-bool same_constant(const ScalarStep& a, const ScalarStep& b) {
-  using Bits = std::array<std::uint64_t, 2>;
-  return a.constant.as<std::uint64_t>() == b.constant.as<std::uint64_t>() &&
-         std::bit_cast<Bits>(a.constant.as<std::complex<double>>()) ==
-             std::bit_cast<Bits>(b.constant.as<std::complex<double>>());
-}
+// How far back a loop looks for the one that it continues: past the other parts of a concatenation.
+constexpr std::size_t kReach = 8;
 
 // Whether `next` is what `first` would do if it went on along one of its loops.
 bool continues_along(const Instruction& first, const Instruction& next, int loop) {
@@ -33,7 +27,7 @@ bool continues_along(const Instruction& first, const Instruction& next, int loop
            a.function == b.function && a.operands == b.operands &&
            (a.kind == ScalarStep::Kind::Position
                 ? a.constant.as<Index>() + distance * a.strides[loop] == b.constant.as<Index>()
-                : same_constant(a, b));
+                : a.constant_bits() == b.constant_bits());
   };
   const auto same_output = [](const LoopOutput& a, const LoopOutput& b) {
     return a.step == b.step && a.combiner == b.combiner;
@@ -49,14 +43,11 @@ bool continues_along(const Instruction& first, const Instruction& next, int loop
 bool try_to_extend(const Program& program, Instruction& first, const Instruction& next) {
   // Then no two points meet in an element, so their order is free.
   const auto is_written_once = [&](const Access& output) {
-    return !program.buffers[output.buffer].rewritten &&
-           std::ranges::count(first.inputs, output.buffer, &Access::buffer) == 0;
+    return !program.buffers[output.buffer].rewritten;
   };
-  if (!std::holds_alternative<FusedLoop>(first.operation) ||
-      !std::holds_alternative<FusedLoop>(next.operation) ||
-      first.extents.size() != next.extents.size()) {
+  if (first.extents.size() != next.extents.size() ||
+      first.outputs[0].buffer != next.outputs[0].buffer)
     return false;
-  }
   for (int loop = 0; loop < std::ssize(first.extents); ++loop) {
     if (continues_along(first, next, loop) && std::ranges::all_of(first.outputs, is_written_once)) {
       first.extents[loop] += next.extents[loop];
@@ -66,16 +57,36 @@ bool try_to_extend(const Program& program, Instruction& first, const Instruction
   return false;
 }
 
+bool is_loop(const Instruction& instruction) {
+  return std::holds_alternative<FusedLoop>(instruction.operation);
+}
+
+// Lets an earlier one of `kept` take over the work of the one at `place`. Returns where that is.
+std::optional<std::size_t> join_earlier(const Program& program, std::vector<Instruction>& kept,
+                                        std::size_t place) {
+  const Instruction& next = kept[place];
+  const auto is_read = [&](const Access& output) {
+    return std::ranges::count(next.inputs, output.buffer, &Access::buffer) > 0;
+  };
+  for (std::size_t i = place; is_loop(next) && i-- > place - std::min(place, kReach);) {
+    if (!is_loop(kept[i]) || std::ranges::any_of(kept[i].outputs, is_read)) break;
+    if (!try_to_extend(program, kept[i], next)) continue;
+    kept.erase(kept.begin() + static_cast<std::ptrdiff_t>(place));
+    return i;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void merge_neighbours(Program& program) {
-  std::vector<Instruction>& all = program.instructions;
-  std::size_t kept = 0;
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    if (kept++ != i) all[kept - 1] = std::move(all[i]);
-    while (kept > 1 && try_to_extend(program, all[kept - 2], all[kept - 1])) --kept;
+  std::vector<Instruction> kept;
+  kept.reserve(program.instructions.size());
+  for (Instruction& instruction : program.instructions) {
+    kept.push_back(std::move(instruction));
+    for (std::optional place = kept.size() - 1; place;) place = join_earlier(program, kept, *place);
   }
-  all.resize(kept);
+  program.instructions = std::move(kept);
 }
 
 }  // namespace einloom

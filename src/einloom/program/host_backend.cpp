@@ -1,8 +1,12 @@
 #include "einloom/program/host_backend.h"
 
+#include <unordered_map>
+
+#include "einloom/prim/contract.h"
 #include "einloom/prim/overwrite.h"
 #include "einloom/program/host_callback.h"
 #include "einloom/program/host_overwrite.h"
+#include "einloom/program/kernel_key.h"
 #include "einloom/program/lockstep.h"
 #include "einloom/program/repeat.h"
 #include "einloom/program/trace.h"
@@ -25,22 +29,41 @@ Control make_control(const HostBackend& backend, const Instruction& instruction)
   return [](Pointers /*inputs*/, Pointers /*outputs*/, Lockstep& lockstep) { lockstep.commit(); };
 }
 
-HostKernel make_kernel(const HostBackend& backend, const Program& program,
-                       const Instruction& instruction, std::vector<StridedAccess> inputs,
-                       std::vector<StridedAccess> outputs) {
-  const auto* call = std::get_if<KernelCall>(&instruction.operation);
-  if (call == nullptr) return backend.kernel_for(bind_strides(program, instruction));
-  const BoundCall bound{*call, instruction.extents, std::move(inputs), std::move(outputs)};
-  if (bound.call.as<prim::Callback>() != nullptr) return callback_kernel(bound, backend);
-  if (bound.call.as<prim::Overwrite>() != nullptr) return overwrite_kernel(backend, bound);
-  return backend.kernel_for(bound);
-}
+class KernelMaker {
+ public:
+  KernelMaker(const HostBackend& backend, const Program& program)
+      : backend_(backend), program_(program) {}
+
+  HostKernel make(const Instruction& instruction, std::vector<StridedAccess> inputs,
+                  std::vector<StridedAccess> outputs) {
+    const auto* call = std::get_if<KernelCall>(&instruction.operation);
+    if (call == nullptr) return shared(bind_strides(program_, instruction));
+    const BoundCall bound{*call, instruction.extents, std::move(inputs), std::move(outputs)};
+    if (call->as<prim::Contract>() != nullptr) return shared(bound);
+    if (call->as<prim::Callback>() != nullptr) return callback_kernel(bound, backend_);
+    if (call->as<prim::Overwrite>() != nullptr) return overwrite_kernel(backend_, bound);
+    return backend_.kernel_for(bound);
+  }
+
+ private:
+  template <class Work>
+  const HostKernel& shared(const Work& work) {
+    HostKernel& kernel = made_[kernel_key(work)];
+    if (!kernel) kernel = backend_.kernel_for(work);
+    return kernel;
+  }
+
+  const HostBackend& backend_;
+  const Program& program_;
+  std::unordered_map<std::string, HostKernel> made_;
+};
 
 class HostExecutable final : public Executable {
  public:
   HostExecutable(const Program& program, const HostBackend& backend) {
     const std::vector<JoinedKernel> joined = backend.joined_kernels(program);
     auto run = joined.begin();
+    KernelMaker maker(backend, program);
     for (Index index = 0; index < std::ssize(program.instructions); ++index) {
       const Instruction& instruction = program.instructions[index];
       const auto bind = [&](const std::vector<Access>& accesses) {
@@ -66,8 +89,7 @@ class HostExecutable final : public Executable {
       Step& step = steps_.emplace_back(make_control(backend, instruction), nullptr, inputs.size(),
                                        outputs.size(), &instruction);
       if (step.control) continue;
-      step.kernel =
-          make_kernel(backend, program, instruction, std::move(inputs), std::move(outputs));
+      step.kernel = maker.make(instruction, std::move(inputs), std::move(outputs));
     }
     pointers_.resize(addresses_.size());
   }

@@ -49,6 +49,20 @@ bool is_collective(const Instruction& instruction) {
          std::holds_alternative<Commit>(instruction.operation);
 }
 
+std::vector<Interval> lifetimes_of(const Program& program) {
+  std::vector<Interval> lives(program.buffers.size());
+  for (Index i = 0; i < std::ssize(program.instructions); ++i) {
+    const Instruction& instruction = program.instructions[i];
+    for (const auto* accesses : {&instruction.inputs, &instruction.outputs}) {
+      for (const Access& access : *accesses) {
+        Interval& life = lives[access.buffer];
+        life = {life.empty() ? i : life.begin, i + 1};
+      }
+    }
+  }
+  return lives;
+}
+
 StridedAccess to_strides(const Program& program, const Instruction& instruction,
                          const Access& access) {
   const Buffer& buffer = program.buffers[access.buffer];

@@ -98,6 +98,9 @@ struct Program {
 /// Whether other ranks count on it, so that it must stay even if this one doesn't use its outputs.
 bool is_collective(const Instruction& instruction);
 
+/// By buffer, the instructions from its first use to its last; none, if it has no use.
+std::vector<Interval> lifetimes_of(const Program& program);
+
 /// An access as a kernel sees it. Both numbers count elements.
 struct StridedAccess {
   DType dtype;

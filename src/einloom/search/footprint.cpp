@@ -4,57 +4,35 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 namespace einloom::search {
-namespace {
-
-struct Span {
-  int first = -1;
-  int last = -1;
-};
-
-std::vector<Span> spans_of(const Program& program) {
-  std::vector<Span> spans(program.buffers.size());
-  for (int index = 0; index < std::ssize(program.instructions); ++index) {
-    const Instruction& instruction = program.instructions[index];
-    for (const auto* accesses : {&instruction.inputs, &instruction.outputs}) {
-      for (const Access& access : *accesses) {
-        Span& span = spans[access.buffer];
-        span = {span.first < 0 ? index : span.first, index};
-      }
-    }
-  }
-  return spans;
-}
-
-}  // namespace
 
 Footprint footprint_of(const GraphData& graph, const Lowered& lowered) {
   const Program& program = lowered.program;
   Footprint footprint{.arena_bytes = program.arena_bytes};
-  const std::vector<Span> spans = spans_of(program);
+  const std::vector<Interval> lives = lifetimes_of(program);
   std::map<ValueId, Index> sizes;
   std::vector<Index> changes(program.instructions.size() + 1);
   // A buffer that takes over another's place in the instruction that ends that one counts once.
-  std::map<std::pair<Index, int>, int> ending;
-  for (std::size_t id = 0; id < spans.size(); ++id) {
+  std::set<std::pair<Index, Index>> ending;
+  for (std::size_t id = 0; id < lives.size(); ++id) {
     const Buffer& buffer = program.buffers[id];
-    if (buffer.slot == Buffer::kArena && spans[id].first < spans[id].last) {
-      ending[{buffer.offset, spans[id].last}] = static_cast<int>(id);
-    }
+    if (buffer.slot == Buffer::kArena && lives[id].size() > 1)
+      ending.emplace(buffer.offset, lives[id].end - 1);
   }
-  for (std::size_t id = 0; id < spans.size(); ++id) {
+  for (std::size_t id = 0; id < lives.size(); ++id) {
     const Buffer& buffer = program.buffers[id];
-    const auto [first, last] = spans[id];
+    const auto [first, end] = lives[id];
     const Slot& slot = lowered.slots[buffer.slot];
     if (const auto* shard = std::get_if<VariableShard>(&slot)) {
       footprint.variable_bytes += buffer.bytes();
       sizes[graph.variables[shard->variable].value] += buffer.bytes();
     } else if (std::holds_alternative<OutputSlot>(slot)) {
       footprint.output_bytes += buffer.bytes();
-    } else if (buffer.slot == Buffer::kArena && first >= 0) {
+    } else if (buffer.slot == Buffer::kArena && first < end) {
       changes[ending.contains({buffer.offset, first}) ? first + 1 : first] += buffer.bytes();
-      changes[last + 1] -= buffer.bytes();
+      changes[end] -= buffer.bytes();
       if (buffer.node >= 0) {
         Index& size = sizes[graph.nodes[buffer.node].results[0]];
         size = std::max(size, buffer.bytes());

@@ -11,6 +11,7 @@ import itertools
 import json
 import re
 import sys
+from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -27,7 +28,7 @@ PASSES = ("forward", "backward")
 LAYOUTS = ("unsplit", "mesh")
 # Seconds for which a row is timed.
 BUDGETS = {"tiny": 0.0005, "odd": 0.001, "large": 0.004}
-RETRY_BUDGET = 0.015
+LATER_BUDGET = 0.015
 LEAST_RATIO = 0.8
 LEAST_MEAN = 1.5
 # Of a sample's norm. Both engines round, each in its own order.
@@ -57,33 +58,29 @@ def measure(engine, question):
         return {"error": f"{engine}: {error!r}"}
 
 
-def ask(worker, row, budget, answers):
-    """A row that has an answer already keeps its better times."""
-    old, answer = answers.get(row), worker.ask([row, budget])
-    if old and answer and "seconds" in answer:
-        answer |= {key: min(old[key], answer[key]) for key in old if key.endswith("seconds")}
-    answers[row] = answer
+def run(rows, peers, python, turns):
+    """Einloom's answers, each with PyTorch's time. PyTorch's own are added to `peers`.
 
-
-def run(rows, peers, python, retries):
-    """Einloom's answers. PyTorch's are added to `peers`, unless they are there already.
-
-    The engines take turns, so that a change in the machine's speed meets both.
+    The engines take turns, so that a change in the machine's speed meets both. A disturbance lasts
+    seconds, so a row that looks slow gets its further turns after all the others. It keeps the
+    one with the median ratio.
     """
-    own, cached = {}, set(peers)
+    answers, cached = defaultdict(list), set(peers)
     ours, theirs = harness.Worker("einloom", python), harness.Worker("torch", python)
     with closing(ours), closing(theirs):
-        for attempt in range(1 + retries):
+        for turn in range(turns):
             for peer_row, group in itertools.groupby(rows, Row.for_peer):
-                budget = RETRY_BUDGET if attempt else BUDGETS[peer_row.shape]
-                for row in group:
-                    ask(ours, row, budget, own)
-                if own[row] and peer_row not in cached:
-                    ask(theirs, peer_row, budget, peers)
-            own = {row: answer for row, answer in own.items() if answer}
-            # A disturbance lasts seconds, so what looks slow is timed again only after the rest.
-            rows = slow_rows(ratios_of(own, peers))
-    return own
+                budget = LATER_BUDGET if turn else BUDGETS[peer_row.shape]
+                own = {row: answer for row in group if (answer := ours.ask([row, budget]))}
+                if own and peer_row not in cached:
+                    peers[peer_row] = theirs.ask([peer_row, budget])
+                for row, answer in own.items():
+                    answers[row].append(answer | {"peer": (peers[peer_row] or {}).get("seconds")})
+            if turn == 0:
+                rows = slow_rows(ratios_of({row: found[0] for row, found in answers.items()}))
+    for row in rows:
+        answers[row].sort(key=ratio_of)
+    return {row: found[len(found) // 2] for row, found in answers.items()}
 
 
 def agree(ours, theirs, tolerance):
@@ -110,18 +107,22 @@ def fault_of(row, own, peers):
     return None
 
 
-def ratios_of(own, peers, key="seconds"):
-    pairs = {row: (answer, peers[row.for_peer()] or {}) for row, answer in own.items()}
-    return {r: p["seconds"] / a[key] for r, (a, p) in pairs.items() if key in a and "seconds" in p}
+def ratio_of(answer, key="seconds"):
+    """Zero if an engine has no time."""
+    return answer["peer"] / answer[key] if answer["peer"] and key in answer else 0
+
+
+def ratios_of(own, key="seconds"):
+    return {row: ratio for row, answer in own.items() if (ratio := ratio_of(answer, key))}
 
 
 def slow_rows(ratios):
     return [row for row, ratio in ratios.items() if row.shape == "large" and ratio < LEAST_RATIO]
 
 
-def print_means(own, peers):
-    ratios = ratios_of(own, peers)
-    groups = {"all": ratios, "all, from C++": ratios_of(own, peers, "native_seconds")}
+def print_means(own):
+    ratios = ratios_of(own)
+    groups = {"all": ratios, "all, from C++": ratios_of(own, "native_seconds")}
     for label in FLOATS + PASSES + LAYOUTS:
         groups[label] = {row: ratio for row, ratio in ratios.items() if label in row}
     print(f"{'geometric mean (worst)':24}" + "".join(f"{shape:>16}" for shape in SHAPES))
@@ -135,8 +136,8 @@ def print_means(own, peers):
         print(line)
 
 
-def print_worst(own, peers, count):
-    ratios = ratios_of(own, peers)
+def print_worst(own, count):
+    ratios = ratios_of(own)
     for shape in SHAPES:
         rows = sorted((row for row in ratios if row.shape == shape), key=ratios.get)
         if rows:
@@ -146,20 +147,19 @@ def print_worst(own, peers, count):
             times = (
                 own[row]["seconds"],
                 own[row]["native_seconds"],
-                peers[row.for_peer()]["seconds"],
+                own[row]["peer"],
             )
             print(
                 f"{row!s:72}" + "".join(f"{1e6 * t:10.1f}" for t in times) + f"{ratios[row]:7.2f}"
             )
 
 
-def save_table(path, own, peers):
+def save_table(path, own):
     with path.open("w", newline="") as file:
         table = csv.writer(file, delimiter="\t")
         table.writerow([*Row._fields, "python_seconds", "cpp_seconds", "torch_seconds"])
         for row, answer in own.items():
-            peer = peers[row.for_peer()] or {}
-            times = answer.get("seconds"), answer.get("native_seconds"), peer.get("seconds")
+            times = answer.get("seconds"), answer.get("native_seconds"), answer["peer"]
             table.writerow([*row, *times])
 
 
@@ -176,7 +176,7 @@ def parse_arguments():
     )
     parser.add_argument("--worst", type=int, default=15, help="how many rows to list per shape")
     parser.add_argument(
-        "--retries", type=int, default=6, help="how often to time a slow large row again"
+        "--turns", type=int, default=9, help="how often to time a large row that looks slow"
     )
     parser.add_argument("--peer-cache", type=Path, help="a file that keeps PyTorch's answers")
     parser.add_argument("--table", type=Path, help="a file for all the times, separated by tabs")
@@ -192,17 +192,17 @@ def main():
     peers = {}
     if cache and cache.exists():
         peers = {Row(*fields): answer for fields, answer in json.loads(cache.read_text())}
-    own = run(rows, peers, arguments.peers_python, arguments.retries)
+    own = run(rows, peers, arguments.peers_python, arguments.turns)
     if not own:
         sys.exit(f"no row matches {arguments.only!r}")
     if cache:
         cache.write_text(json.dumps([x for x in peers.items() if "error" not in (x[1] or {})]))
     if arguments.table:
-        save_table(arguments.table, own, peers)
+        save_table(arguments.table, own)
 
-    print_means(own, peers)
-    print_worst(own, peers, arguments.worst)
-    ratios = ratios_of(own, peers)
+    print_means(own)
+    print_worst(own, arguments.worst)
+    ratios = ratios_of(own)
     problems = [f"{row}: {fault}" for row in own if (fault := fault_of(row, own, peers))]
     if slow := slow_rows(ratios):
         problems.append(f"{len(slow)} large cases are under {LEAST_RATIO}x")

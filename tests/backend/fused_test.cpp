@@ -339,6 +339,42 @@ TEST(FusedLoop, ReducesRowsWithGapsBetweenThem) {
   }
 }
 
+TEST(FusedLoop, MaximaTellNaNsFromInfinitiesOfBothSigns) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  for (const Index count : {20, 131, 1000}) {
+    FusedLoop loop{{2, count}};
+    loop.outputs = {{add_load(loop, DType::Float32, 0, {count, 1}), {1, 0}, Combiner::Max}};
+    for (Index place = 0; place < count; place += 3) {
+      std::vector<float> rows(2 * count, -kInfinity);
+      rows[place] = kInfinity;
+      rows[count + place] = std::nanf("");
+      cpu::for_each_instruction_set([&] {
+        float maxima[2];
+        run(loop, {rows.data()}, {maxima});
+        EXPECT_EQ(maxima[0], kInfinity);
+        EXPECT_TRUE(std::isnan(maxima[1]));
+      });
+    }
+  }
+}
+
+TEST(FusedLoop, WritesResultsThatOutgrowTheCaches) {
+  constexpr Index kCount = (40 << 20) + 3;
+  FusedLoop loop{{kCount}};
+  const int x = add_load(loop, DType::Int32, 0, {1});
+  loop.outputs = {{add_apply(loop, Add, DType::Int32, x, x), {1}}};
+  std::vector<int> in(kCount);
+  std::iota(in.begin(), in.end(), 0);
+  std::vector<int> out(kCount + 2, -1);
+  run(loop, {in.data()}, {out.data() + 1});
+  EXPECT_EQ(out.front(), -1);
+  EXPECT_EQ(out.back(), -1);
+  EXPECT_TRUE(
+      std::equal(in.begin(), in.end(), out.begin() + 1, [](int a, int b) { return 2 * a == b; }));
+  run(loop, {in.data()}, {in.data()});
+  EXPECT_TRUE(std::equal(in.begin(), in.end(), out.begin() + 1));
+}
+
 TEST(FusedLoop, HalfSumsRoundOnce) {
   FusedLoop loop{{600, 2}};
   loop.outputs = {{add_load(loop, DType::BFloat16, 0, {2, 1}), {0, 1}, Combiner::Sum}};

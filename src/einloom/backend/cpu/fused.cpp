@@ -1,5 +1,7 @@
 #include "einloom/backend/cpu/fused.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <optional>
 
@@ -7,6 +9,7 @@
 #include "einloom/backend/cpu/threads.h"
 #include "einloom/base/box.h"
 #include "einloom/base/memory.h"
+#include "einloom/program/loop_order.h"
 
 namespace einloom::cpu {
 namespace {
@@ -22,6 +25,24 @@ constexpr double kTaskCycles = 12'000;
 constexpr Index kReductionPieces = 64;
 /// The stack space for the pieces' totals.
 constexpr Index kSavedTotalsBytes = 128 << 10;
+
+/// Whether its results would have left the last cache before anything reads them. A loop that only
+/// writes gains nothing from that.
+bool outgrows_the_caches(const FusedLoop& loop) {
+  // Some systems don't say, and those that do may count only one of their chiplets.
+  static const auto cache =
+      static_cast<double>(std::max<Index>(sysconf(_SC_LEVEL3_CACHE_SIZE), 32 << 20));
+  double read = 0;
+  double all = 0;
+  for (const auto& [strides, bytes] : footprints_of(loop)) {
+    const auto has_these = [own = strides](const LoopOutput& output) {
+      return &output.strides == own;
+    };
+    all += bytes;
+    read += std::ranges::any_of(loop.outputs, has_these) ? 0 : bytes;
+  }
+  return all > 1.25 * cache && 4 * read >= all;
+}
 
 /// A program, with each group of tiles cut into pieces that may run on different threads.
 class DividedProgram {
@@ -88,15 +109,20 @@ class DividedProgram {
 
 class FusedPlan::Kernel {
  public:
-  explicit Kernel(const FusedLoop& loop) : in_place_(fused::compile(loop, fused::Reads::InPlace)) {
+  explicit Kernel(const FusedLoop& loop)
+      : in_place_(fused::compile(loop, fused::Traffic::InPlace)) {
     if (!in_place_.program().hazards.empty()) {
-      buffered_.emplace(fused::compile(loop, fused::Reads::Buffered));
+      buffered_.emplace(fused::compile(loop, fused::Traffic::Buffered));
     }
+    if (outgrows_the_caches(loop))
+      streamed_.emplace(fused::compile(loop, fused::Traffic::Streamed));
   }
 
   const TileProgram& program() const { return in_place_.program(); }
 
   void run(Pointers inputs, Pointers outputs, fused::Lookahead lookahead) const {
+    if (streamed_ && std::ranges::find_first_of(outputs, inputs) == outputs.end())
+      return streamed_->run(inputs, outputs, lookahead);
     const auto collides = [&](const std::pair<int, int>& hazard) {
       return inputs[hazard.first] == outputs[hazard.second];
     };
@@ -107,6 +133,7 @@ class FusedPlan::Kernel {
  private:
   DividedProgram in_place_;
   std::optional<DividedProgram> buffered_;
+  std::optional<DividedProgram> streamed_;
 };
 
 FusedPlan::FusedPlan(const FusedLoop& loop) : kernel_(std::make_shared<Kernel>(loop)) {}

@@ -24,8 +24,6 @@ constexpr Index kLongestRow = 128 << 10;
 constexpr Index kPlainRow = 4 << 10;
 // Adding up a block's totals costs about as much as two more rows.
 constexpr Index kLeastRowsPerTotal = 8;
-// Loops that share no data gain only by starting the threads once, which larger ones hardly notice.
-constexpr Index kMostUnrelatedBlocks = 16;
 // Bounds the search, which compares all pairs of accesses.
 constexpr int kMostLoops = 48;
 
@@ -86,16 +84,6 @@ std::vector<Slab*> slabs_of(std::vector<RowLoop>& run) {
   return slabs;
 }
 
-bool shares_data(const std::vector<Slab*>& slabs) {
-  for (std::size_t i = 0; i < slabs.size(); ++i) {
-    for (const Slab* other : std::span(slabs).first(i)) {
-      if (other->buffer == slabs[i]->buffer && !intersect(other->bytes, slabs[i]->bytes).empty())
-        return true;
-    }
-  }
-  return false;
-}
-
 class Joiner {
  public:
   explicit Joiner(const Program& program) : program_(program), lives_(lifetimes_of(program)) {}
@@ -130,7 +118,6 @@ class Joiner {
       if (rows / block_rows < kLeastBlocks) break;
       const Index scratch_bytes = give_scratch(slabs, instructions, rows, block_rows);
       if (!rows_are_independent(slabs, rows)) continue;
-      if (block_rows * kMostUnrelatedBlocks < rows && !shares_data(slabs)) break;
       return JoinedKernel{instructions, in_row_blocks(std::move(run), block_rows, scratch_bytes)};
     }
     return std::nullopt;

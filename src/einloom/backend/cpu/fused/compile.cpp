@@ -71,9 +71,9 @@ struct Value {
 
 class Compiler {
  public:
-  Compiler(const FusedLoop& loop, Reads reads, Index capacity)
+  Compiler(const FusedLoop& loop, Traffic traffic, Index capacity)
       : loop_(loop),
-        reads_(reads),
+        traffic_(traffic),
         reduces_in_place_(only_reduces_rows(loop)),
         program_{Tiling(loop, capacity, reduces_in_place_ ? kUniformCopies : 1)},
         values_(loop.steps.size()) {}
@@ -188,7 +188,7 @@ class Compiler {
     value = varying_with(step.strides);
     if (step.kind == Kind::Position) return add_position(step, value);
     value.memory = add_slot({Slot::Kind::Input, step.input, bytes_of(index), false, step.strides});
-    if (reads_ == Reads::Buffered) {
+    if (traffic_ == Traffic::Buffered) {
       packed(index);
     } else if (tiling().is_dense(value.strides)) {
       value.packed = value.memory;
@@ -291,9 +291,16 @@ class Compiler {
     if (value.packed < 0) {
       return emit_copy(slot, strides, value.memory, value.strides, Span::Tile, innermost_level());
     }
+    if (traffic_ == Traffic::Streamed && value.packed >= 0 && !value.uniform() &&
+        tiling().is_dense(strides)) {
+      emit_copy(slot, strides, value.packed, {kPacked, 1}, Span::Tile, innermost_level());
+      program_.instructions.back().copy = find_streaming_kernel(bytes_of(output.step));
+      program_.streams = true;
+      return;
+    }
     const bool fills_each_tile = value.level == innermost_level() && !value.uniform() &&
                                  (value.by_row || tiling().rows.size == 1);
-    if (Slot& home = program_.slots[value.packed]; reads_ == Reads::InPlace &&
+    if (Slot& home = program_.slots[value.packed]; traffic_ != Traffic::Buffered &&
                                                    home.kind == Slot::Kind::Register &&
                                                    fills_each_tile && tiling().is_dense(strides)) {
       home = std::move(program_.slots.back());  // The value is computed where it belongs.
@@ -356,7 +363,7 @@ class Compiler {
   }
 
   const FusedLoop& loop_;
-  Reads reads_;
+  Traffic traffic_;
   bool reduces_in_place_;
   TileProgram program_;
   std::vector<Value> values_;
@@ -364,14 +371,16 @@ class Compiler {
 
 }  // namespace
 
-TileProgram compile(const FusedLoop& loop, Reads reads) {
+TileProgram compile(const FusedLoop& loop, Traffic traffic) {
   const FusedLoop simple = simplify(loop);
   const auto fitting = [&](Index largest, Index budget) {
     for (Index capacity = largest;; capacity /= 2) {
-      TileProgram program = Compiler(simple, reads, capacity).compile(loop);
+      TileProgram program = Compiler(simple, traffic, capacity).compile(loop);
       if (program.register_bytes <= budget || capacity <= kSmallestTile) return program;
     }
   };
+  // Reading and streaming take turns, so they overlap only if these are short.
+  if (traffic == Traffic::Streamed) return fitting(kSmallestTile, kRegisterBudget);
   if (std::ranges::count(simple.steps, Kind::Apply, &ScalarStep::kind) <= 1) {
     return fitting(kLoneKernelTile, kRegisterBudget);
   }

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "einloom/backend/cpu/fused/kernels.h"
+#include "einloom/base/memory.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "einloom/backend/cpu/fused/copy_kernels.cpp"
@@ -143,7 +144,27 @@ void copy(void* out, TileStrides out_strides, const void* in, TileStrides in_str
   }
 }
 
+// Only whole cache lines are streamed, since a partial one would cost a read after all.
+template <Index kElementBytes>
+void stream(void* out, TileStrides, const void* in, TileStrides, Index rows, Index columns) {
+  const Tag<std::uint8_t> d;
+  auto* to = static_cast<std::uint8_t*>(out);
+  const auto* from = static_cast<const std::uint8_t*>(in);
+  const Index bytes = rows * columns * kElementBytes;
+  const auto begin = std::min<Index>(bytes, -reinterpret_cast<std::uintptr_t>(out) % kAlignment);
+  const Index end = bytes - (bytes - begin) % kAlignment;
+  std::copy(from, from + begin, to);
+  for (Index i = begin; i < end; i += kLanes<std::uint8_t>)
+    hn::Stream(hn::LoadU(d, from + i), d, to + i);
+  std::copy(from + end, from + bytes, to + end);
+}
+
 }  // namespace
+
+CopyFunction find_streaming_function(int element_bytes) {
+  constexpr std::array kByWidth{stream<1>, stream<2>, stream<4>, stream<8>, stream<16>};
+  return kByWidth[std::countr_zero(static_cast<unsigned>(element_bytes))];
+}
 
 CopyFunction find_copy_function(int element_bytes) {
   constexpr std::array kByWidth{copy<std::uint8_t>, copy<std::uint16_t>, copy<std::uint32_t>,
@@ -158,6 +179,11 @@ HWY_AFTER_NAMESPACE();
 namespace einloom::cpu::fused {
 
 HWY_EXPORT(find_copy_function);
+HWY_EXPORT(find_streaming_function);
+
+CopyFunction find_streaming_kernel(int element_bytes) {
+  return HWY_DYNAMIC_DISPATCH(find_streaming_function)(element_bytes);
+}
 
 CopyFunction find_copy_kernel(int element_bytes) {
   return HWY_DYNAMIC_DISPATCH(find_copy_function)(element_bytes);

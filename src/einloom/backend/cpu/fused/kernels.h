@@ -62,6 +62,9 @@ struct TileStrides {
 using CopyFunction = void (*)(void* out, TileStrides out_strides, const void* in,
                               TileStrides in_strides, Index rows, Index columns);
 CopyFunction find_copy_kernel(int element_bytes);
+/// For dense tiles only. It writes past the caches, which spares reading what it overwrites. Other
+/// threads see that only after hwy::FlushStream.
+CopyFunction find_streaming_kernel(int element_bytes);
 
 /// Fills a dense tile of int64 with start + row · strides.row + column · strides.column.
 using PositionFunction = void (*)(void* out, std::uint64_t start, TileStrides strides, Index rows,

@@ -32,31 +32,53 @@ HWY_INLINE V combine(V a, V b) {
   return F == Maximum ? hn::Max(a, b) : hn::Min(a, b);
 }
 
-template <ScalarFunction F, class V, class Mask>
-HWY_INLINE V absorb(V total, V values, Mask& saw_nan) {
-  // IsNaN would load the values a second time.
-  if constexpr (F != Add)
-    saw_nan = hn::Or(saw_nan, hn::Not(values == values));  // NOLINT(misc-redundant-expression)
-  return combine<F>(total, values);
+/// Max and Min may drop a NaN, so a sum of the same values is kept as a witness. That is faster
+/// than passing NaNs along, or testing for them.
+template <ScalarFunction F, class V>
+struct Running {
+  V total;
+  V witness = splat<V>(0);
+
+  HWY_INLINE void absorb(V values) {
+    total = combine<F>(total, values);
+    if constexpr (F != Add) witness += values;
+  }
+  HWY_INLINE void absorb(const Running& other) {
+    total = combine<F>(total, other.total);
+    if constexpr (F != Add) witness += other.witness;
+  }
+  /// Infinities of both signs make it so too.
+  HWY_INLINE bool may_have_dropped_nan() const {
+    return F != Add && !hn::AllFalse(Tag<Lane<V>>(), hn::IsNaN(witness));
+  }
+};
+
+/// Combines whole vectors, in four chains to hide the latency.
+template <ScalarFunction F, class In, class V>
+HWY_INLINE Running<F, V> fold_vectors(V identity, const In* values, Index count) {
+  constexpr Index kChains = 4;
+  constexpr Index kStep = kLanes<Lane<V>>;
+  Running<F, V> all{identity};
+  Index i = 0;
+  if (count >= kChains * kStep) {
+    std::array<Running<F, V>, kChains> chains{all, all, all, all};
+    for (; i + kChains * kStep <= count; i += kChains * kStep) {
+      for (Index k = 0; k < kChains; ++k) chains[k].absorb(load_floats(values + i + k * kStep));
+    }
+    chains[0].absorb(chains[1]);
+    chains[2].absorb(chains[3]);
+    chains[0].absorb(chains[2]);
+    all = chains[0];
+  }
+  for (; i < count; i += kStep) all.absorb(load_floats(values + i));
+  return all;
 }
 
-/// Combines whole vectors, in four chains to hide the latency. Max and Min may drop a NaN, so they
-/// note it apart, which is faster than passing it along.
-template <ScalarFunction F, class In, class Mask, class T = Total<In>>
-HWY_INLINE Vector<T> fold_vectors(Vector<T> total, const In* values, Index count, Mask& saw_nan) {
-  constexpr Index kChains = 4;
-  Index i = 0;
-  if (count >= kChains * kLanes<T>) {
-    std::array<Vector<T>, kChains> chains{total, total, total, total};
-    for (; i + kChains * kLanes<T> <= count; i += kChains * kLanes<T>) {
-      for (Index k = 0; k < kChains; ++k) {
-        chains[k] = absorb<F>(chains[k], load_floats(values + i + k * kLanes<T>), saw_nan);
-      }
-    }
-    total = combine<F>(combine<F>(chains[0], chains[1]), combine<F>(chains[2], chains[3]));
-  }
-  for (; i < count; i += kLanes<T>) total = absorb<F>(total, load_floats(values + i), saw_nan);
-  return total;
+template <class In>
+HWY_NOINLINE bool has_nan(const In* values, Index count) {
+  Index found = 0;
+  for (Index i = 0; i < count; ++i) found += std::isnan(static_cast<Total<In>>(values[i]));
+  return found > 0;
 }
 
 template <ScalarFunction F, class In, std::floating_point T = Total<In>>
@@ -65,13 +87,13 @@ HWY_INLINE T reduce(const In* values, Index count) {
   const auto identity = splat<Vector<T>>(F == Add ? 0 : (F == Maximum ? -kInfinity : kInfinity));
   const Index rest = count % kLanes<T>;
   const In* tail = values + count - rest;
-  auto saw_nan = hn::IsNaN(identity);
-  Vector<T> total = fold_vectors<F>(identity, values, count - rest, saw_nan);
+  Running<F, Vector<T>> all = fold_vectors<F>(identity, values, count - rest);
   if (kHasMaskedMemory && rest > 0) {
-    total = absorb<F>(total, hn::IfThenElse(hn::FirstN(d, rest), load_floats(tail, rest), identity),
-                      saw_nan);
+    const Vector<T> last = load_floats(tail, rest);
+    all.absorb(Running<F, Vector<T>>{hn::IfThenElse(hn::FirstN(d, rest), last, identity), last});
   }
-  if (F != Add && !hn::AllFalse(d, saw_nan)) return static_cast<T>(kNaN);
+  if (all.may_have_dropped_nan() && has_nan(values, count)) return static_cast<T>(kNaN);
+  Vector<T> total = all.total;
   total = F == Add ? hn::SumOfLanes(d, total)
                    : (F == Maximum ? hn::MaxOfLanes(d, total) : hn::MinOfLanes(d, total));
   return fold<F>(hn::GetLane(total), tail, kHasMaskedMemory ? 0 : rest);
@@ -86,8 +108,7 @@ HWY_INLINE std::complex<T> reduce(const std::complex<T>* values, Index count) {
     const Index rest = count % kPerVector;
     std::complex<T> lanes[kPerVector];
     const auto* parts = reinterpret_cast<const T*>(values);
-    auto unused = hn::FirstN(Tag<T>(), 0);
-    hn::StoreU(fold_vectors<F>(splat<Vector<T>>(0), parts, 2 * (count - rest), unused), Tag<T>(),
+    hn::StoreU(fold_vectors<F>(splat<Vector<T>>(0), parts, 2 * (count - rest)).total, Tag<T>(),
                reinterpret_cast<T*>(lanes));
     return fold<F>(fold<F>(std::complex<T>{}, lanes, kPerVector), values + count - rest, rest);
   }
@@ -116,7 +137,11 @@ void fold_rows(void* totals, const void* const* rows, Index columns) {
   for (; i + kLanes<T> <= columns; i += kLanes<T>) {
     Vector<T> total = hn::LoadU(d, to + i);
     auto saw_nan = hn::IsNaN(total);
-    for (const T* row : from) total = absorb<F>(total, hn::LoadU(d, row + i), saw_nan);
+    for (const T* row : from) {
+      const Vector<T> values = hn::LoadU(d, row + i);
+      if (F != Add) saw_nan = hn::Or(saw_nan, hn::IsNaN(values));
+      total = combine<F>(total, values);
+    }
     if (F != Add) total = hn::IfThenElse(saw_nan, splat<Vector<T>>(kNaN), total);
     hn::StoreU(total, d, to + i);
   }

@@ -98,6 +98,7 @@ struct TileProgram {
   std::vector<Instruction> instructions;  ///< By level.
   std::vector<Reduction> reductions;      ///< These run after the instructions.
   std::vector<std::byte> constants;
+  bool streams = false;
   Index register_bytes = 0;
   /// Roughly the cycles that 16 points take.
   Index cost = 0;
@@ -112,13 +113,14 @@ struct TileProgram {
   std::vector<std::pair<int, int>> hazards;
 };
 
-enum class Reads : std::uint8_t {
+enum class Traffic : std::uint8_t {
   InPlace,
   Buffered,  ///< Everything is read before anything is written, so there are no hazards.
+  Streamed,  ///< Outputs, none of which may be an input, are written past the caches.
 };
 
 /// Throws TypeError if a function isn't defined on its operands.
-TileProgram compile(const FusedLoop& loop, Reads reads);
+TileProgram compile(const FusedLoop& loop, Traffic traffic);
 
 /// Completes a program that has its slots, instructions and reductions: orders the instructions,
 /// places the registers, joins arithmetic into chains, and finds the moves and the hazards.

@@ -1,5 +1,7 @@
 #include "einloom/backend/cpu/fused/tile_runner.h"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -69,6 +71,10 @@ TileRunner::TileRunner(const TileProgram& program, std::span<void* const> inputs
   }
   sizes_ = {{{1, 1}, {1, kUniformCopies}, {1, tiling.points()}, {tiling.rows.size, 0}, {0, 0}}};
   measure_tile();
+}
+
+TileRunner::~TileRunner() {
+  if (program_.streams) hwy::FlushStream();
 }
 
 inline std::byte* TileRunner::at(int slot) const {

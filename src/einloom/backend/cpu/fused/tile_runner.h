@@ -15,6 +15,9 @@ class TileRunner {
   TileRunner(const TileProgram& program, std::span<void* const> inputs,
              std::span<void* const> outputs, Index first, Lookahead lookahead = {});
 
+  TileRunner(const TileRunner&) = delete;
+  ~TileRunner();
+
   /// Runs the next tiles of a program without reductions.
   void map(Index tiles);
 

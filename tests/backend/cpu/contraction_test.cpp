@@ -135,8 +135,8 @@ void draw_strides(Random& random, std::vector<ContractionLoop>& loops, Stride st
 
 Contraction draw_contraction(Random& random, Index most_points) {
   const auto any_type = [&] { return static_cast<DType>(draw(random, 0, kDTypes.size() - 1)); };
-  constexpr DType kCommon[] = {Float32, Float32, Float64, Complex64, BFloat16, Int8};
-  const DType type = draw(random, 0, 2) > 0 ? kCommon[draw(random, 0, 5)] : any_type();
+  constexpr DType kCommon[] = {Float32, Float32, Float64, Complex64, BFloat16, Float16, Int8};
+  const DType type = draw(random, 0, 2) > 0 ? kCommon[draw(random, 0, 6)] : any_type();
   Contraction spec{{}, type, type, accumulator_type(type), type};
   if (type == Int8 && draw(random, 0, 1) == 0) spec.accumulator = spec.out = Int32;
   if (draw(random, 0, 4) == 0) {
@@ -198,6 +198,21 @@ TEST(Contraction, AgreesWithANaiveEvaluator) {
   for (int i = 0; i < 1500; ++i) {
     Trial trial(draw_contraction(random, i % 50 == 0 ? 300'000 : 5'000), random);
     for_each_instruction_set([&] { EXPECT_TRUE(trial.passes(ContractionPlan(trial.spec))); });
+  }
+}
+
+TEST(Contraction, StreamsAFewVectorsAndSharesDepthwiseFilters) {
+  Random random(3);
+  for (const DType type : {Float32, BFloat16, Float16}) {
+    for (const std::vector<ContractionLoop>& loops : std::vector<std::vector<ContractionLoop>>{
+             {{301, 1, 283, 0}, {283, 0, 1, 1}},
+             {{2, 901, 0, 659}, {901, 1, 659, 0}, {659, 0, 1, 1}},
+             {{7, 901, 0, 659}, {901, 1, 1, 0}, {659, 0, 901, 1}},
+             {{23, 37, 0, 37}, {3, 37, 37, 0}, {37, 1, 1, 1}},
+             {{9, 0, 37, 37}, {200, 37, 37, 0}, {37, 1, 1, 1}}}) {
+      Trial trial({loops, type, type, Float32, type}, random);
+      for_each_instruction_set([&] { EXPECT_TRUE(trial.passes(ContractionPlan(trial.spec))); });
+    }
   }
 }
 

@@ -15,6 +15,11 @@
 #include <cstring>
 
 #include "einloom/base/element.h"
+#include "einloom/base/extents.h"
+
+#ifndef EINLOOM_UNROLL
+#define EINLOOM_UNROLL _Pragma("GCC unroll 12")
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace einloom::cpu::contract::HWY_NAMESPACE {

@@ -153,7 +153,8 @@ class Model {
       case Method::Tile:
         return shape_[Role::Batch] * (tile_cycles(rows, steps, is_ideal) + 7.6);
       case Method::Lanewise:
-        if (schedule_.rows_share_rhs()) return rows * shape_.vectors * (steps * one_load + 4);
+        if (schedule_.rows_share_rhs())
+          return rows * (shape_.vectors * (steps * (two_loads - 0.7) + 3.2) + 5.3);
         return rows * (shape_.vectors * (steps * two_loads + 3.2) + 5.3);
       case Method::Dot:
         return rows * (shape_.vectors * two_loads + runs + 3.3);

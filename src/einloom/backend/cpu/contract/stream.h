@@ -6,8 +6,8 @@
 
 namespace einloom::cpu::contract {
 
-/// A float32 vector times a matrix with long contiguous rows, as in each step of decoding. Every
-/// thread reads whole rows in the order of memory, which comes closer to its bandwidth than tiles
+/// A few vectors times a large matrix of float32 or a half type, as in each step of decoding. Every
+/// thread reads long rows in the order of memory, which comes closer to its bandwidth than tiles
 /// do. Null for any other problem.
 std::unique_ptr<Stage> plan_stream(const Problem& problem, const Machine& machine);
 

@@ -13,11 +13,8 @@
 #include <span>
 #include <utility>
 
+#include "einloom/backend/cpu/contract/arithmetic-inl.h"
 #include "einloom/backend/cpu/contract/kernels.h"
-
-#ifndef EINLOOM_UNROLL
-#define EINLOOM_UNROLL _Pragma("GCC unroll 12")
-#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace einloom::cpu::contract::HWY_NAMESPACE {

@@ -134,6 +134,7 @@ def check_indexing(count, size, width, dtype, index_type="int32", per_column=Fal
         (600, 70_000, 3),
         (200_000, 50, 1),
         (70_000, 500, 2),
+        (90_000, 200_003, 1),
     ],
 )
 def test_indexing_of_few_many_wide_and_sparse_rows(count, size, width, per_column):
@@ -152,6 +153,9 @@ def test_long_runs_of_one_index_are_summed_accurately(width):
     updates = stored(mesh, np.full((300_000, width), 0.1, "float32"), f"a:300000,b:{width}")
     sums = el.scatter_add(updates, el.ones(mesh, "a:300000", "int32"), "v:2").numpy()
     np.testing.assert_allclose(sums, [[0] * width, [30_000] * width], rtol=1e-6)
+    halves = el.cast(updates, "float16")
+    sums = el.scatter_add(halves, el.ones(mesh, "a:300000", "int32"), "v:2").numpy()
+    assert np.all(sums[1] == np.float16(300_000 * float(np.float16(0.1))))
 
 
 @pytest.mark.parametrize("shape", ["a:701,b:1,v:600", "a:9,b:53,v:700", "a:300,b:401,v:3"])
@@ -207,6 +211,9 @@ def test_processors_share_one_loop_over_a_feed():
     y = 2 * x + el.range(x.mesh, "v:11")
     program = el.Runtime(x.graph, "rows:2,cols:3", "a:rows,v:cols").compile([-x])
     assert program.listing().count("loop") == 1
+    stacked = el.stack([x, el.placeholder(x.mesh, "y", x.shape)], "c")
+    program = el.Runtime(x.graph, "rows:2,cols:3", "a:rows,v:cols").compile([stacked])
+    assert program.listing().count("loop") == 2
     array = small_integers((7, 11), "float32")
     program = el.Runtime(x.graph, "rows:2,cols:3", "a:rows,v:cols").compile(
         [y, el.pad(x, (1, 2), "v")]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from graph_tools import new_mesh, stored
-from signal_cases import gru_by_numpy, lstm_by_numpy
+from signal_cases import gru_by_numpy, lstm_by_numpy, tap_slices
 
 import einloom as el
 
@@ -82,6 +82,54 @@ def test_lines_of_any_length_and_number(mesh, dtype, length):
             wanted = exact(field.astype(complex), axis=0)
             error = np.linalg.norm(el.transpose(own(x, "n"), "n,m").numpy() - wanted)
             assert error <= 8 * np.finfo(dtype).eps * np.linalg.norm(wanted)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("length", [30, 32, 34, 35, 100, 128, 1026, 40_000])
+def test_real_lines_of_any_length_and_number(mesh, dtype, length):
+    for count in (1, 7, 41 if length < 2000 else 3):
+        random = np.random.default_rng(count)
+        field = random.normal(size=(count, length)).astype(dtype)
+        # The imaginary parts of the first and last frequencies must be ignored.
+        spectrum = random.normal(size=(count, length // 2 * 2 + 2)).astype(dtype)
+        spectrum = spectrum.view(np.result_type(dtype, 1j))
+        x = stored(mesh, field, [("m", count), ("n", length)])
+        z = stored(mesh, spectrum, [("m", count), ("k", length // 2 + 1)])
+        for tensor, wanted in [
+            (el.rfft(x, "n"), np.fft.rfft(field.astype(float))),
+            (el.irfft(z, "k", [("n", length)]), np.fft.irfft(spectrum.astype(complex), length)),
+        ]:
+            error = np.linalg.norm(tensor.numpy() - wanted)
+            assert error <= 8 * np.finfo(dtype).eps * np.linalg.norm(wanted)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize(
+    ("window", "strides"), [((3, 3), (2, 2)), ((3, 2), (1, 3)), ((5, 4), (3, 1))]
+)
+def test_overlapping_pools_share_their_gradients(mesh, window, strides, padding, dtype):
+    random = np.random.default_rng(0)
+    image = random.integers(-3, 1, (2, 11, 10, 19)).astype(dtype)
+    pads, slices = tap_slices(image.shape[1:-1], window, strides, [1, 1], padding)
+    padded = np.pad(np.float64(image), pads, constant_values=np.nan)
+    taps = np.stack([padded[at] for at in slices.values()])
+    inside = tuple(
+        slice(before, size - after)
+        for (before, after), size in zip(pads, padded.shape, strict=True)
+    )
+    x = stored(mesh, image, "a:2,b:11,e:10,c:19")
+    for pool, chosen in (el.max_pool, taps == np.nanmax(taps, 0)), (el.avg_pool, ~np.isnan(taps)):
+        y = pool(x, window, strides, padding)
+        slope = random.uniform(1, 2, taps.shape[1:]).astype(dtype)
+        wanted = np.zeros_like(padded)
+        for at, own in zip(slices.values(), chosen, strict=True):
+            wanted[at] += own * np.float64(slope) / chosen.sum(0)
+        gradients = el.gradients([y], [x], [stored(mesh, slope, y.shape)])
+        for layout in "", "b:rows,e:cols":
+            (actual,) = el.Runtime(mesh.graph, "rows:3,cols:2", layout).run(gradients)
+            assert actual.dtype == dtype
+            np.testing.assert_allclose(actual, wanted[inside], rtol=4 * np.finfo(dtype).eps)
 
 
 def collectives(program):

@@ -26,21 +26,26 @@ class HalfRowScatter : Scattering {
     sort_and_sum(inputs[1], outputs[0], [&](std::span<const KeyedRow> own, void* destination) {
       for (Index first = 0; first < row.extent; first += kColumns) {
         const Index count = std::min(kColumns, row.extent - first);
-        alignas(kAlignment) float wide[2][kColumns];
         void* const to = static_cast<std::byte*>(destination) + first * out_bytes;
-        void* const sums = narrow_ == nullptr ? to : wide[0];
-        widen_(sums, updates + own[0].offset + first, nullptr, nullptr, count, 0);
-        for (const KeyedRow& term : own.subspan(1)) {
-          widen_(wide[1], updates + term.offset + first, nullptr, nullptr, count, 0);
-          add_(sums, sums, wide[1], nullptr, count, 0);
-        }
+        alignas(kAlignment) float sums[kColumns];
+        add_up(updates + first, own, count, narrow_ == nullptr ? to : sums);
         if (narrow_ != nullptr) narrow_(to, sums, nullptr, nullptr, count, 0);
       }
     });
   }
 
  private:
-  static constexpr Index kColumns = 2048;
+  static constexpr Index kColumns = 1024;
+
+  // Pairwise, so that the error of a long sum stays small.
+  void add_up(const std::uint16_t* updates, std::span<const KeyedRow> own, Index count,
+              void* sums) const {
+    if (own.size() == 1) return widen_(sums, updates + own[0].offset, nullptr, nullptr, count, 0);
+    alignas(kAlignment) float rest[kColumns];
+    add_up(updates, own.first(own.size() / 2), count, sums);
+    add_up(updates, own.subspan(own.size() / 2), count, rest);
+    add_(sums, sums, rest, nullptr, count, 0);
+  }
 
   static fused::MapFunction cast(DType from, DType to) {
     return fused::find_map_kernel(ScalarFunction::Cast, from, to).run;

@@ -164,15 +164,16 @@ class RandomCase {
     }
   }
 
+  void add_product(DType dtype) {
+    const int total = step_of(dtype);
+    const std::array factors{add_leaf(dtype), add_leaf(dtype)};
+    const int product = add_apply(loop_, Multiply, dtype, factors[0], factors[1]);
+    add_apply(loop_, below(2) == 0 ? Add : Subtract, dtype, total, product);
+  }
+
   void add_operation() {
-    if (only_dtype_ && below(6) == 0) return add_selection(*only_dtype_);
-    if (only_dtype_ && below(6) == 0) {
-      const int total = step_of(*only_dtype_);
-      const std::array factors{add_leaf(*only_dtype_), add_leaf(*only_dtype_)};
-      const int product = add_apply(loop_, Multiply, *only_dtype_, factors[0], factors[1]);
-      add_apply(loop_, below(2) == 0 ? Add : Subtract, *only_dtype_, total, product);
-      return;
-    }
+    if (only_dtype_ && below(6) == 0) return add_selection(any_dtype());
+    if (only_dtype_ && below(6) == 0) return add_product(any_dtype());
     const int a = any_step();
     const DType dtype = loop_.steps[a].dtype;
     std::vector<ScalarFunction> choices{Add, Add, Multiply, Multiply, Equal, NotEqual, Where};

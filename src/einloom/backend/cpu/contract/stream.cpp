@@ -76,19 +76,21 @@ class Stream final : public Stage {
       if (strips_ > 1) strips_ = std::min(round_up(strips_, threads), kept.extent / kLeastWidth);
       parts_ = std::max(parts_, std::min(divide_up(threads, strips_), summed.extent / kLeastRows));
     }
-    pack_.emplace(Contraction{{{vectors.extent, vectors.stride[other], 0, vector_pitch_},
-                               {summed.extent, summed.stride[other], 0, 1}},
-                              problem.types[other],
-                              std::nullopt,
-                              kStreamType,
-                              kStreamType});
-    total_.emplace(Contraction{{{parts_, vectors.extent * sum_pitch_, 0, 0},
-                                {vectors.extent, sum_pitch_, 0, vectors.stride[kOut]},
-                                {kept.extent, 1, 0, kept.stride[kOut]}},
-                               kStreamType,
-                               std::nullopt,
-                               kStreamType,
-                               problem.types[kOut]});
+    pack_ = std::make_unique<ContractionPlan>(
+        Contraction{{{vectors.extent, vectors.stride[other], 0, vector_pitch_},
+                     {summed.extent, summed.stride[other], 0, 1}},
+                    problem.types[other],
+                    std::nullopt,
+                    kStreamType,
+                    kStreamType});
+    total_ = std::make_unique<ContractionPlan>(
+        Contraction{{{parts_, vectors.extent * sum_pitch_, 0, 0},
+                     {vectors.extent, sum_pitch_, 0, vectors.stride[kOut]},
+                     {kept.extent, 1, 0, kept.stride[kOut]}},
+                    kStreamType,
+                    std::nullopt,
+                    kStreamType,
+                    problem.types[kOut]});
   }
 
   Index scratch_floats() const {
@@ -144,8 +146,8 @@ class Stream final : public Stage {
   Index sum_pitch_;
   Index parts_;   // Of the sums.
   Index strips_;  // Of what is kept.
-  std::optional<ContractionPlan> pack_;
-  std::optional<ContractionPlan> total_;
+  std::unique_ptr<ContractionPlan> pack_;
+  std::unique_ptr<ContractionPlan> total_;
 };
 
 // With more, tiles were faster on AVX-512: they have enough arithmetic to hide their packing.

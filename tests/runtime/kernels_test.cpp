@@ -1,6 +1,7 @@
 // Drives every family of CPU kernels through a runtime, chiefly for the sanitizers' sake: the sizes
 // are odd, and large enough to be shared among threads. The reference back end is the oracle.
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -18,6 +19,7 @@
 #include "einloom/ops/named_einsum.h"
 #include "einloom/ops/random.h"
 #include "einloom/ops/reductions.h"
+#include "einloom/ops/reshape.h"
 #include "einloom/ops/selection.h"
 #include "einloom/ops/sequence.h"
 #include "einloom/runtime/runtime.h"
@@ -80,6 +82,32 @@ TEST_F(Kernels, Rows) {
   const Tensor rows = gather(input("vocab:37,column:101"), ids, "vocab");
   const Tensor best = top_k(input("row:701,column:101"), "column", {"best", 5}).first;
   check(cumsum(softmax(rows, "column"), "column") + reduce_sum(best, {"row"}), "column:all");
+}
+
+TEST_F(Kernels, KeepInfinitiesAndNaNs) {
+  for (const DType dtype : {DType::Float16, DType::BFloat16, DType::Float32, DType::Float64}) {
+    for (const double special : {-HUGE_VAL, std::nan("")}) {
+      const Tensor line = where(equal(range(mesh, {"b", 700}), 40), special, ones(mesh, {}, dtype));
+      const Tensor x = get_variable(mesh, fmt::format("{}{}", name_of(dtype), special),
+                                    "a:300,b:700", {.dtype = dtype, .initializer = [&](auto&&...) {
+                                                      return broadcast(line, "a:300,b:700");
+                                                    }});
+      const Tensor column = ones(mesh, "a:300", dtype);
+      const Tensors outputs{reduce_sum(x),
+                            reduce_min(x),
+                            reduce_min(cumsum(x, "b")),
+                            reduce_min(einsum({x, column}, "b")),
+                            reduce_min(einsum({x, ones_like(line)}, "a")),
+                            reduce_min(scatter_add(x, to_int32(column), {"c", 2}))};
+      cpu::for_each_instruction_set([&] {
+        for (const Tensor& output : outputs) {
+          const double found = *evaluate(cast(output, DType::Float64)).data<double>();
+          EXPECT_TRUE(std::isnan(special) ? std::isnan(found) : found == special)
+              << name_of(dtype) << " " << found;
+        }
+      });
+    }
+  }
 }
 
 TEST_F(Kernels, Fourier) {

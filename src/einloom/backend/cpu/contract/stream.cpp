@@ -24,7 +24,7 @@ constexpr Index kLeastTermsPerVector = 8;
 constexpr Index kStripSums = 6144;
 constexpr Index kLeastStrip = 1024;
 // Longer sums are cut into parts, so that their rounding error stays small.
-constexpr Index kMostTerms = 4096;
+constexpr Index kMostTerms = 2048;
 // With fewer rows for each thread, adding up the threads' sums would cost as much as they save.
 constexpr Index kLeastRows = 32;
 constexpr Index kMostScratchFloats = 2 << 20;

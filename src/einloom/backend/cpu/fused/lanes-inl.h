@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "einloom/backend/cpu/fused/kernels.h"
 #include "einloom/base/element.h"
@@ -61,6 +62,14 @@ HWY_INLINE Vector<float> widen(H halves) {
   if constexpr (IsBFloat) {
     return hn::BitCast(Tag<float>(),
                        hn::ShiftLeft<16>(hn::PromoteTo(Tag<std::uint32_t>(), halves)));
+  } else if constexpr (HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128) {
+    // Highway's portable PromoteTo makes infinities and NaNs finite.
+    std::uint16_t bits[kLanes<float>];
+    float values[kLanes<float>];
+    hn::StoreU(halves, Halves(), bits);
+    for (Index i = 0; i < kLanes<float>; ++i)
+      values[i] = static_cast<float>(std::bit_cast<Float16>(bits[i]));
+    return hn::LoadU(Tag<float>(), values);
   } else {
     return hn::PromoteTo(Tag<float>(), hn::BitCast(Float16s(), halves));
   }

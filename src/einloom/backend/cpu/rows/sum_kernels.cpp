@@ -119,8 +119,11 @@ HWY_INLINE Index scan_vectors(const T* in, T* out, Index count, Wide<T>& sum) {
 template <class T>
 void scan_row(const T* in, Index in_step, T* out, Index out_step, Index count, Wide<T> sum) {
   Index i = 0;
-  if (in_step == 1 && out_step == 1) i = scan_vectors<T, false>(in, out, count, sum);
-  if (in_step == -1 && out_step == -1) i = scan_vectors<T, true>(in, out, count, sum);
+  // Highway's portable DemoteTo makes infinities finite.
+  if constexpr (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128) {
+    if (in_step == 1 && out_step == 1) i = scan_vectors<T, false>(in, out, count, sum);
+    if (in_step == -1 && out_step == -1) i = scan_vectors<T, true>(in, out, count, sum);
+  }
   for (; i < count; ++i) {
     sum += in[i * in_step];
     out[i * out_step] = static_cast<T>(sum);

@@ -10,6 +10,7 @@
 
 #include "einloom/base/dtype.h"
 #include "einloom/base/half.h"
+#include "einloom/base/odd_rounding.h"
 
 namespace einloom {
 
@@ -72,7 +73,7 @@ inline To convert_element(From value) {
   } else if constexpr (ComplexElement<To>) {
     return To(static_cast<typename To::value_type>(value));
   } else if constexpr (HalfElement<To>) {
-    return To(static_cast<float>(value));
+    return To(float_for_halves(value));
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     using Limits = std::numeric_limits<To>;
     if (value >= static_cast<From>(Limits::max())) return Limits::max();

@@ -36,8 +36,8 @@ Conversion::Step common_step(DType from, DType to) {
   using std::int16_t, std::int32_t, std::int64_t, std::int8_t, std::uint16_t, std::uint8_t;
   for (const auto find :
        {step_into<float, bool, int8_t, uint8_t, Float16, BFloat16, double>,
-        step_into<double, int32_t, int64_t, float>, step_into<Float16, float>,
-        step_into<BFloat16, float>, step_into<bool, float>,
+        step_into<double, int32_t, int64_t, float>, step_into<Float16, float, double>,
+        step_into<BFloat16, float, double>, step_into<bool, float>,
         step_into<int32_t, int8_t, uint8_t, int16_t, uint16_t>, step_into<int8_t, std::uint32_t>,
         step_into<int16_t, std::uint32_t>, step_into<std::complex<float>, float>}) {
     if (const Conversion::Step step = find(from, to)) return step;

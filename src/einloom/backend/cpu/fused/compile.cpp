@@ -34,8 +34,9 @@ std::optional<ChainOperation> conversion_of(ScalarFunction function, DType from,
   using enum ChainOperation;
   if (function != ScalarFunction::Cast) return std::nullopt;
   if (is_half(from)) return from == DType::Float16 ? LoadFloat16 : LoadBFloat16;
+  if (from != DType::Float32) return std::nullopt;
   if (is_half(to)) return to == DType::Float16 ? StoreFloat16 : StoreBFloat16;
-  if (from == DType::Float32 && to == DType::Int32) return StoreInt32;
+  if (to == DType::Int32) return StoreInt32;
   return std::nullopt;
 }
 

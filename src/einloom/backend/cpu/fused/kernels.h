@@ -28,7 +28,10 @@ MapKernel find_vector_kernel(ScalarFunction function, DType operand);
 
 /// Other casts go by way of float32, or of a complex type's parts.
 constexpr bool has_cast_kernel(DType from, DType to) {
-  if (is_half(from) || is_half(to)) return from == DType::Float32 || to == DType::Float32;
+  if (is_half(from)) return to == DType::Float32;
+  // The integers that float32 would round are all beyond float16.
+  if (is_half(to))
+    return is_integer(from) ? to == DType::BFloat16 && size_of(from) >= 4 : is_float(from);
   if (is_complex(from) == is_complex(to) || to == DType::Bool) return true;
   return real_type(from) == real_type(to);
 }

@@ -163,6 +163,19 @@ void cast(void* out, const void* in, const void*, const void*, Index count, unsi
   for (Index i = done; i < count; ++i) store(out, i, convert_element<To>(load<From>(in, i)));
 }
 
+/// By way of floats, which most processors narrow with one instruction.
+template <>
+void cast<Float16, double>(void* out, const void* in, const void*, const void*, Index count,
+                           unsigned) {
+  constexpr Index kPiece = 256;  // Stays in L1.
+  float floats[kPiece];
+  for (Index done = 0; done < count; done += kPiece) {
+    const Index size = std::min(kPiece, count - done);
+    for (Index i = 0; i < size; ++i) floats[i] = float_for_halves(load<double>(in, done + i));
+    cast<Float16, float>(static_cast<Float16*>(out) + done, floats, nullptr, nullptr, size, 0);
+  }
+}
+
 template <class T>
 struct MapFinder {
   template <ScalarFunction F>

@@ -58,7 +58,8 @@ class StepRewriter {
     const DType from = steps_[step].dtype;
     if (from == to) return step;
     if (!has_cast_kernel(from, to)) {
-      if (is_half(from) || is_half(to)) return cast(cast(step, DType::Float32), to);
+      if (is_half(from) || (is_half(to) && !is_complex(from)))
+        return cast(cast(step, DType::Float32), to);
       return cast(cast(step, real_type(is_complex(from) ? from : to)), to);
     }
     const auto [entry, is_new] = casts_.try_emplace({step, to});

@@ -2,8 +2,11 @@
 
 // The element types, under the names of the dtypes, and base/element.h's conversions.
 
+// clang-format off
 #include "hardware.cuh"
 #include "standard.cuh"
+#include "odd_rounding.h"  // From base/.
+// clang-format on
 
 namespace einloom {
 
@@ -60,9 +63,9 @@ To convert(From x) {
   } else if constexpr (ComplexElement<To>) {
     return To(static_cast<typename To::value_type>(x));
   } else if constexpr (std::is_same_v<To, float16>) {
-    return {to_float16_bits(static_cast<float>(x))};
+    return {to_float16_bits(float_for_halves(x))};
   } else if constexpr (std::is_same_v<To, bfloat16>) {
-    return {to_bfloat16_bits(static_cast<float>(x))};
+    return {to_bfloat16_bits(float_for_halves(x))};
   } else if constexpr (IntegerElement<To> && std::floating_point<From>) {
     constexpr To kLeast = To(-1) < To(0) ? To(uint64{1} << (8 * sizeof(To) - 1)) : 0;
     constexpr To kMost = To(~kLeast);

@@ -1,7 +1,7 @@
 #pragma once
 
-// NVRTC has no standard library. This is the part of it that prim/scalar_math.h and
-// prim/random_bits.h use, so that the GPU runs the very code of the reference back end.
+// NVRTC has no standard library. This is the part of it that the headers shared with the CPU
+// use, so that the GPU runs the very code of the reference back end.
 
 namespace einloom::std {
 

@@ -43,13 +43,25 @@ std::vector<std::string> group_folders(const std::string& root, const std::strin
   return folders;
 }
 
+// Of a list such as "0-3,8".
+Index count_listed(const std::string& path) {
+  std::ifstream file(path);
+  Index count = 0;
+  for (Index first = 0; file >> first;) {
+    Index last = first;
+    if (file.get() == '-') (file >> last).ignore();
+    count += last - first + 1;
+  }
+  return count;
+}
+
 void tighten(std::optional<Index>& limit, Index value) {
   limit = std::min(limit.value_or(value), value);
 }
 
 }  // namespace
 
-std::optional<Index> cpu_quota(const std::string& root) {
+std::optional<Index> cpu_limit(const std::string& root) {
   std::optional<Index> processors;
   for (const std::string& folder : group_folders(root, "cpu")) {
     Index quota = 0;
@@ -59,6 +71,11 @@ std::optional<Index> cpu_quota(const std::string& root) {
       period = read_number(folder + "cpu.cfs_period_us").value_or(0);
     }
     if (quota > 0 && period > 0) tighten(processors, divide_up(quota, period));
+  }
+  for (const std::string& folder : group_folders(root, "cpuset")) {
+    for (const char* name : {"cpuset.cpus.effective", "cpuset.effective_cpus"}) {
+      if (const Index count = count_listed(folder + name); count > 0) tighten(processors, count);
+    }
   }
   return processors;
 }

@@ -10,8 +10,8 @@
 
 namespace einloom {
 
-/// The tightest CPU quota of this process's control groups, in whole processors, rounded up.
-std::optional<Index> cpu_quota(const std::string& root = "");
+/// The tightest CPU quota or cpuset of this process's control groups, in processors, rounded up.
+std::optional<Index> cpu_limit(const std::string& root = "");
 
 /// The bytes that this process could still touch before the machine or a control group runs out.
 std::optional<Index> available_memory(const std::string& root = "");

@@ -118,7 +118,7 @@ int default_thread_count() {
     fail("EINLOOM_NUM_THREADS must be a number from 1 to {}, not \"{}\".", kMaxThreads, text);
   }
   const Index online = sysconf(_SC_NPROCESSORS_ONLN);
-  const Index share = std::min(online, cpu_quota().value_or(online)) / ranks_on_this_host();
+  const Index share = std::min(online, cpu_limit().value_or(online)) / ranks_on_this_host();
   cpu_set_t mask;
   const Index allowed = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : online;
   return static_cast<int>(std::clamp<Index>(std::min(share, allowed), 1, kMaxThreads));

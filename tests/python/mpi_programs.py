@@ -1,5 +1,6 @@
 """What test_mpi.py runs on every rank: `python mpi_programs.py FOLDER NAME...`."""
 
+import contextlib
 import os
 import resource
 import signal
@@ -276,6 +277,19 @@ def one_rank_fails_with_files():
     np.testing.assert_equal(trainer.weights(), running)
 
 
+def one_rank_fails_to_initialize_its_own_copy():
+    mesh, failing = new_mesh(), [el.rank() == 1]
+    start = el.cwise(lambda x: throw() if failing[0] else x, [el.ones(mesh, "i:3")])
+    el.get_variable(mesh, "w", "i:3", initializer=start)
+    runtime = el.Runtime(mesh.graph)
+    for write in (runtime.save, runtime.export_safetensors):
+        with pytest.raises(KeyError if el.rank() == 1 else RuntimeError, match="the cause"):
+            write(FOLDER / "copies")
+    failing[0] = False
+    runtime.save(FOLDER / "copies")
+    assert el.load_safetensors(FOLDER / "copies")["w"].tolist() == [1, 1, 1]
+
+
 def no_rank_holds_a_whole_variable():
     def kibibytes(field):
         return int(Path("/proc/self/status").read_text().split(field + ":")[1].split()[0])
@@ -347,6 +361,21 @@ def exception_in_a_call_that_the_others_never_finish():
     if el.rank() == 2:
         (FOLDER / "time").write_text(str(time.time()))
     runtime.run([y])
+
+
+def no_room_for_a_transfer_between_gpus():
+    def shrink_memory(x):
+        if el.rank() == 1:
+            size = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (size + 2**22, resource.RLIM_INFINITY))
+        return x
+
+    x = el.cwise(shrink_memory, [stored(new_mesh(), np.ones(2), "i:2")])
+    w = el.get_variable(x.mesh, "w", "j:10000000", "float64", initializer=0)
+    update = el.assign(w, el.einsum([x, el.ones(x.mesh, "i:2") + w], w.shape))
+    with contextlib.suppress(MemoryError):
+        spread(x.graph, "i:all", device="cuda:0").run([], update)
+    world().barrier()
 
 
 if __name__ == "__main__":

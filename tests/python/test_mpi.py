@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gpu_tools import needs_gpu
 from safetensors.numpy import load_file
 from trainer import Trainer
 
@@ -92,7 +93,8 @@ def test_messages_beyond_the_limit_on_counts(tmp_path):
 @needs_mpi
 def test_every_rank_can_catch_an_error_and_go_on(tmp_path):
     names = "different_graphs different_settings failed_calls_change_nothing"
-    succeed(3, tmp_path, names + " one_rank_fails_with_files")
+    names += " one_rank_fails_with_files one_rank_fails_to_initialize_its_own_copy"
+    succeed(3, tmp_path, names)
 
 
 @needs_mpi
@@ -125,6 +127,13 @@ def test_a_fault_on_one_rank_ends_them_all(tmp_path):
     }
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(check, faults, faults.values()))
+
+
+@needs_mpi
+@needs_gpu
+def test_a_rank_without_room_for_a_transfer_through_the_host_ends_the_job(tmp_path):
+    job = start(2, tmp_path, "no_room_for_a_transfer_between_gpus")
+    assert job.returncode != 0 and "for a transfer between GPUs" in job.stdout, job.stdout
 
 
 @needs_mpi

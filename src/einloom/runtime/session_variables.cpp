@@ -100,7 +100,7 @@ std::vector<io::TensorBox> SessionVariables::boxes_to_write(bool with_optional) 
 
 void SessionVariables::save(const io::Path& directory) const {
   const std::scoped_lock lock(session_->call_mutex_);
-  initialize(true);
+  if (initializes_together()) initialize(true);
   io::Fields fields;
   if (is_everything_) {
     fields = {{"seed", static_cast<std::int64_t>(session_->seed_)},
@@ -110,6 +110,7 @@ void SessionVariables::save(const io::Path& directory) const {
   const bool leads = communicator.rank() == 0;
   const std::string action = "save " + directory.string();
   Lockstep lockstep(communicator, fingerprint(action), action, kPatience);
+  lockstep.attempt([&] { initialize(true); });
   lockstep.vote();
   if (leads) lockstep.attempt([&] { io::prepare_checkpoint(directory); });
   lockstep.vote();
@@ -130,7 +131,7 @@ void SessionVariables::save(const io::Path& directory) const {
 void SessionVariables::export_safetensors(const io::Path& path,
                                           const io::Metadata& metadata) const {
   const std::scoped_lock lock(session_->call_mutex_);
-  initialize(false);
+  if (initializes_together()) initialize(false);
   std::vector<io::TensorInfo> tensors;
   for (const Entry& entry : entries_) {
     if (!entry.is_optional)
@@ -140,6 +141,7 @@ void SessionVariables::export_safetensors(const io::Path& path,
   const bool leads = communicator.rank() == 0;
   const std::string action = "export " + path.string();
   Lockstep lockstep(communicator, fingerprint(action), action, kPatience);
+  lockstep.attempt([&] { initialize(false); });
   lockstep.vote();
   std::optional<io::SafetensorsDraft> draft;
   if (leads) lockstep.attempt([&] { draft.emplace(path, tensors, metadata); });

@@ -22,7 +22,9 @@ class SessionVariables {
     std::shared_ptr<StoredVariable> variable;
     bool is_optional;  // Optimizer state, which a plain file may lack.
   };
-  // The ranks do this together, so it comes before their Lockstep for the file.
+  // If so, initializing takes the ranks' votes itself, and comes before their Lockstep for the
+  // file. Otherwise it can fail on one rank alone, and belongs inside.
+  bool initializes_together() const { return session_->callers_->size() > 1; }
   void initialize(bool with_optional) const;
   // Copying from a GPU can fail on one rank alone, so this belongs inside that Lockstep.
   std::vector<io::TensorBox> boxes_to_write(bool with_optional) const;

@@ -11,10 +11,17 @@ class HostTransport final : public Transport {
 
   void start(const Transfer& transfer, const std::byte* sent, std::byte* /*received*/,
              Lockstep& lockstep) override {
-    const auto room_for = [](const std::vector<Transfer::Range>& ranges) {
+    const auto room_for = [&](const std::vector<Transfer::Range>& ranges) {
       Index end = 0;
       for (const auto [offset, bytes] : ranges) end = std::max(end, offset + bytes);
-      return einloom::allocate(end, "a transfer between GPUs");
+      Block room;
+      try {
+        room = einloom::allocate(end, "a transfer between GPUs");
+      } catch (const std::bad_alloc& error) {
+        // The others are past their vote, and wait for a transfer that this rank can't join.
+        lockstep.communicator().abort(error.what());
+      }
+      return room;
     };
     auto& [outgoing, incoming] = flights_[&transfer];
     incoming = room_for(transfer.receives);

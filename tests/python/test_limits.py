@@ -128,6 +128,13 @@ def test_the_limits_themselves_are_accepted(tmp_path, monkeypatch):
     assert el.Runtime(x.graph, "a:256,b:256").compile([x]).predicted_bytes == 0
 
 
+def test_the_bytes_of_an_all_gather_on_the_largest_mesh():
+    count = 65_536  # Listing each pair of processors would take many minutes.
+    x = el.get_variable(new_mesh(), "x", [("a", count)], "int8")
+    program = el.Runtime(x.graph, f"all:{count}", "a:all").compile([x])
+    assert program.predicted_bytes == count * (count - 1)
+
+
 def bytes_in_use():
     """By malloc's own count, which unlike the resident size is exact."""
 

@@ -4,6 +4,20 @@
 #include <array>
 
 namespace einloom {
+namespace {
+
+// Whether each element lies in exactly one of the boxes, wherever along the partial axes.
+bool tiles_the_tensor(const Placement& placement) {
+  MeshAxes taken = placement.partial;
+  for (const auto& [size, expr, splits] : placement.axes) {
+    if (expr != IndexExpr::of(0) || splits[0].extent != size || overlap(taken, splits[0].axes))
+      return false;
+    taken = unite(std::move(taken), splits[0].axes);
+  }
+  return true;
+}
+
+}  // namespace
 
 std::string_view name_of(Collective collective) {
   constexpr std::array kNames{"copy",       "all-reduce", "reduce-scatter", "all-gather",
@@ -74,10 +88,21 @@ Index Exchange::bytes_received(int position, Index have_width, Index need_width)
     const Index own = Split{count, moving_}.part(grid, coordinates).size();
     return (group - 1) * own * have_width + (count - own) * need_width;
   }
+  const auto is_other = [&](int source) {
+    return have_.grid->processors()[source] != need_.grid->processors()[position];
+  };
   Index count = 0;
-  for (const auto& [source, box] : pieces_for(position)) {
-    if (have_.grid->processors()[source] != need_.grid->processors()[position])
-      count += volume(box);
+  if (tiles_the_tensor(have_)) {
+    // Every term of every element arrives, but for those at hand: no need to list the pieces.
+    const Box wanted = need_.box(need_.grid->coordinates(position));
+    const Extents nearest = nearest_source(position);
+    count = volume(wanted) * have_.grid->count(have_.partial);
+    if (!is_other(have_.grid->position(nearest)))
+      count -= volume(intersect(wanted, have_.box(nearest)));
+  } else {
+    for (const auto& [source, box] : pieces_for(position)) {
+      if (is_other(source)) count += volume(box);
+    }
   }
   return count * have_width;
 }

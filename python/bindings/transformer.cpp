@@ -46,9 +46,45 @@ class PythonLayer final : public TransformerLayer {
     return nb::cast<std::string>(layer_.type().attr("__name__"));
   }
 
+  nb::handle object() const { return layer_; }
+
  private:
   nb::object layer_;
 };
+
+// A layer may store its stack or its model, so those show the collector what they refer to. A stack
+// has a reference to each layer, and a model to the Python object of each of its stacks.
+std::vector<nb::handle> referents(const LayerStack& stack) {
+  std::vector<nb::handle> layers;
+  for (const auto& layer : stack.layers()) {
+    layers.push_back(static_cast<const PythonLayer&>(*layer).object());
+  }
+  return layers;
+}
+std::vector<nb::handle> referents(const Unitransformer& model) {
+  return {nb::find(model.layer_stack())};
+}
+std::vector<nb::handle> referents(const Bitransformer& model) {
+  return {referents(model.encoder())[0], referents(model.decoder())[0]};
+}
+
+template <class T>
+nb::type_slots collectable() {
+  constexpr traverseproc kTraverse = [](PyObject* self, visitproc visit, void* arg) {
+    Py_VISIT(Py_TYPE(self));
+    if (!nb::inst_ready(self)) return 0;
+    for (const nb::handle object : referents(*nb::inst_ptr<T>(self))) Py_VISIT(object.ptr());
+    return 0;
+  };
+  static const PyType_Slot kSlots[] = {{Py_tp_traverse, reinterpret_cast<void*>(kTraverse)},
+                                       {0, nullptr}};
+  return {kSlots};
+}
+
+// A plain copy would share one reference with the original, and both would show it.
+Unitransformer with_own_reference(const Unitransformer& model) {
+  return {nb::cast<std::shared_ptr<LayerStack>>(referents(model)[0]), model.options()};
+}
 
 Layers to_layers(const nb::sequence& objects) {
   Layers layers;
@@ -133,7 +169,8 @@ A step of decoding writes its own entry into a cache, whose entries after `step_
 void bind_stacks(nb::module_& module) {
   const double epsilon = StackOptions().norm_epsilon;
   nb::class_<LayerStack>(module, "LayerStack",
-                         "x += layer(rms_norm(x)) for each layer, `num_layers` times, then a norm.")
+                         "x += layer(rms_norm(x)) for each layer, `num_layers` times, then a norm.",
+                         collectable<LayerStack>())
       .def(
           "__init__",
           [](LayerStack* self, const nb::sequence& layers, Index count, double dropout_rate,
@@ -152,7 +189,8 @@ void bind_stacks(nb::module_& module) {
                                                       R"(An encoder that shortens the sequence.
 
 Block b has `block_param_size[b]` units of `n_submodules` layers, each applied
-`block_repeat_size[b]` times. Blocks after the first pool the sequence after their first layer.)")
+`block_repeat_size[b]` times. Blocks after the first pool the sequence after their first layer.)",
+                                                      collectable<FunnelTransformerLayerStack>())
       .def(
           "__init__",
           [](FunnelTransformerLayerStack* self, const nb::sequence& layers, Index blocks,
@@ -255,11 +293,22 @@ The loss is the sum over the targets above 0, divided by the number of all posit
 
 void bind_bitransformer(nb::module_& module) {
   nb::class_<Bitransformer> type(module, "Bitransformer",
-                                 "An encoder, which may be a funnel, and a decoder.");
-  type.def(nb::init<Unitransformer, Unitransformer, bool>(), "encoder"_a, "decoder"_a,
-           "shared_embedding"_a = true)
-      .def_prop_ro("encoder", &Bitransformer::encoder, "The encoder.")
-      .def_prop_ro("decoder", &Bitransformer::decoder, "The decoder.")
+                                 "An encoder, which may be a funnel, and a decoder.",
+                                 collectable<Bitransformer>());
+  type.def(
+          "__init__",
+          [](Bitransformer* self, const Unitransformer& encoder, const Unitransformer& decoder,
+             bool shared) {
+            new (self)
+                Bitransformer(with_own_reference(encoder), with_own_reference(decoder), shared);
+          },
+          "encoder"_a, "decoder"_a, "shared_embedding"_a = true)
+      .def_prop_ro(
+          "encoder", [](const Bitransformer& self) { return with_own_reference(self.encoder()); },
+          "The encoder.")
+      .def_prop_ro(
+          "decoder", [](const Bitransformer& self) { return with_own_reference(self.decoder()); },
+          "The decoder.")
       .def(
           "call_simple",
           [](const Bitransformer& self, const Tensor& inputs, const Tensor& targets,
@@ -287,7 +336,8 @@ void bind_transformer(nb::module_& module) {
   nb::module_ own = module.def_submodule("transformer", "Transformer layers and models.");
   const nb::class_<Unitransformer> unitransformer(
       own, "Unitransformer",
-      "Embeddings, a stack, and logits. Without `output_vocab_size` it is an encoder.");
+      "Embeddings, a stack, and logits. Without `output_vocab_size` it is an encoder.",
+      collectable<Unitransformer>());
   bind_context(own);
   bind_transformer_layers(own);
   bind_stacks(own);

@@ -210,6 +210,37 @@ def a_callback_that_holds_a_runtime_and_its_programs_is_collected():
 
 
 @program
+def a_layer_that_holds_its_model_is_collected():
+    tr = el.transformer
+
+    class Layer(tr.TransformerLayer):
+        def call(self, context, x):
+            return x
+
+    def build():
+        layer = Layer()
+        stack = tr.make_layer_stack([layer, layer], 1)
+        funnel = tr.FunnelTransformerLayerStack([layer, layer], 1, [1], [1])
+        encoder = tr.Unitransformer(funnel, 4, 8, None, False, max_length=2, name="encoder")
+        decoder = tr.Unitransformer(stack, 4, 8, 8, max_length=2)
+        both = tr.Bitransformer(encoder, decoder)
+        layer.held = [stack, funnel, encoder, decoder, both, both.encoder, both.decoder]
+        return layer.held, weakref.ref(layer)
+
+    for index in range(7):
+        held, layer = build()
+        part = held[index]
+        del held
+        gc.collect()
+        assert layer().held[index] is part
+        tokens = el.ones(new_mesh(), "batch:1,length:2", "int32")
+        layer().held[4].call_simple(tokens, tokens, True)
+        del part
+        gc.collect()
+        assert layer() is None, index
+
+
+@program
 def threads_share_a_graph_and_a_runtime():
     trainer = Trainer("all:2", "batch:all")
     runtime, w = trainer.runtime, trainer.variables[0]

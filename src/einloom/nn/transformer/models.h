@@ -62,6 +62,7 @@ class Unitransformer {
   /// the padded prompts.
   Tensor decode(const Tensor& prompts, const DecodeOptions& options = {}) const;
 
+  const LayerStack& layer_stack() const { return *layer_stack_; }
   const UnitransformerOptions& options() const { return options_; }
   Dimension model_dim() const { return {"d_model", options_.d_model}; }
   Dimension input_vocab_dim() const;

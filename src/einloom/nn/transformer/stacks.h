@@ -20,6 +20,7 @@ class LayerStack {
   virtual ~LayerStack() = default;
 
   Tensor call(Context& context, const Tensor& x) const;
+  const Layers& layers() const { return layers_; }
 
  protected:
   virtual Tensor call_layers(Context& context, Tensor x) const;

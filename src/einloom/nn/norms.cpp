@@ -1,6 +1,7 @@
 #include "einloom/nn/norms.h"
 
 #include "einloom/base/fail.h"
+#include "einloom/nn/weights.h"
 #include "einloom/ops/elementwise.h"
 #include "einloom/ops/reductions.h"
 #include "einloom/prim/alias.h"
@@ -9,10 +10,7 @@ namespace einloom::layers {
 namespace {
 
 Tensor widened(std::string_view operation, const Tensor& x, double epsilon) {
-  if (!is_float(x.dtype())) {
-    fail<TypeError>("{}: the input {} is {}. Cast it to a float type.", operation, to_string(x),
-                    name_of(x.dtype()));
-  }
+  if (!is_float(x.dtype())) fail_for_type(operation, x);
   if (!(epsilon >= 0)) fail("{}: epsilon is {}, but must be at least 0", operation, epsilon);
   return widen(x);
 }

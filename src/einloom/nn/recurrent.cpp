@@ -4,6 +4,7 @@
 
 #include "einloom/base/fail.h"
 #include "einloom/nn/settings.h"
+#include "einloom/nn/weights.h"
 #include "einloom/ops/creation.h"
 #include "einloom/ops/elementwise.h"
 #include "einloom/ops/loops.h"
@@ -94,8 +95,9 @@ ScanResult run_layer(const Cell& cell, const Tensor& x, const Dimension& time,
 Recurrence run_stack(const Cell& cell, const Tensor& x, const DimensionRef& time_dim,
                      const Dimension& units, const RecurrentOptions& options) {
   const Dimension& time = x.shape().get_dim_by_name(time_dim);
-  if (time == x.shape().dims().back() || !is_float(x.dtype())) {
-    fail("{}: the input {} must be floats, with its features last", cell.name, to_string(x));
+  if (!is_float(x.dtype())) fail_for_type(cell.name, x);
+  if (time == x.shape().dims().back()) {
+    fail("{}: the input {} must have its features last", cell.name, to_string(x));
   }
   const auto count = static_cast<std::size_t>(std::max(options.num_layers, 0));
   const Tensors& initial = options.initial_states;

@@ -4,6 +4,7 @@
 
 #include "einloom/base/fail.h"
 #include "einloom/prim/concat.h"
+#include "einloom/prim/input.h"
 #include "einloom/prim/map.h"
 #include "einloom/prim/split.h"
 #include "einloom/prim/view.h"
@@ -57,6 +58,7 @@ Tensor pad(const Tensor& x, std::pair<Index, Index> paddings, const DimensionRef
       __builtin_add_overflow(size, after, &size)) {
     fail("pad: the paddings {} and {} are negative or too large", before, after);
   }
+  value = prim::held_by(x.dtype(), value);
   if (before == 0 && after == 0) return x;
   return prim::unview(x, x.shape().resize_dimension(dim_name, size),
                       shifted_along(x.shape(), axis, before), value);

@@ -18,7 +18,7 @@ Tensor input(const Mesh& mesh, Input::Source source, const Shape& shape, DType d
                   signature_by_name(shape, {}, {shape}))[0];
 }
 
-Tensor scalar(const Mesh& mesh, Scalar value, DType dtype) {
+Scalar held_by(DType dtype, Scalar value) {
   const Scalar rounded = value.rounded_to(dtype);
   const auto number = value.as<std::complex<double>>();
   if (number.imag() != 0 && !is_complex(dtype)) {
@@ -28,7 +28,11 @@ Tensor scalar(const Mesh& mesh, Scalar value, DType dtype) {
   if (is_integer(dtype) && rounded.as<double>() != number.real()) {
     fail("{} can't hold the number {}", name_of(dtype), number.real());
   }
-  return input(mesh, rounded, {}, dtype);
+  return rounded;
+}
+
+Tensor scalar(const Mesh& mesh, Scalar value, DType dtype) {
+  return input(mesh, held_by(dtype, value), {}, dtype);
 }
 
 Tensor iota(const Mesh& mesh, const Shape& shape) {

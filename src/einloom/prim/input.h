@@ -31,6 +31,9 @@ class Input final : public Primitive {
 
 Tensor input(const Mesh& mesh, Input::Source source, const Shape& shape, DType dtype);
 
+/// The number as `dtype` holds it. Throws if an integer type would change it, or a real type drop
+/// its imaginary part.
+Scalar held_by(DType dtype, Scalar value);
 /// A constant without dimensions.
 Tensor scalar(const Mesh& mesh, Scalar value, DType dtype);
 

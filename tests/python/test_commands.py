@@ -89,6 +89,15 @@ def test_a_resumed_run_ends_as_an_unbroken_one():
         main(command("whole"))
 
 
+def test_resuming_keeps_the_metrics_that_others_added():
+    main([*command("run", "training.steps=2"), "--stop-at", "1"])
+    foreign = '{"note": "lunch"}\n{"step": "last"}\n{no json}\n'
+    with open("run/metrics.jsonl", "a") as metrics:
+        metrics.write(foreign)
+    main(["train", "my text.txt", "-o", "run"])
+    assert foreign + '{"step": 2,' in Path("run/metrics.jsonl").read_text()
+
+
 def test_a_new_run_overwrites_no_file_of_the_user():
     Path("settings.toml").write_text(CONFIG)
     with pytest.raises(SystemExit, match=r"would overwrite settings\.toml"):

@@ -62,7 +62,7 @@ class RunFolder:
         self._replace(SAVED, settings.to_toml())
         metrics = self.path / METRICS
         lines = metrics.read_text("utf-8").splitlines(True) if step and metrics.exists() else []
-        kept = [line for line in lines if line.endswith("}\n") and json.loads(line)["step"] <= step]
+        kept = [line for line in lines if line.endswith("}\n") and not _is_after(line, step)]
         self._replace(METRICS, "".join(kept))
 
     def log(self, record: dict[str, float]) -> None:
@@ -75,6 +75,13 @@ class RunFolder:
         draft = self.path / f".{name}.tmp"
         draft.write_text(text, encoding="utf-8")
         draft.replace(self.path / name)
+
+
+def _is_after(line: str, step: int) -> bool:
+    try:
+        return bool(json.loads(line)["step"] > step)
+    except (ValueError, KeyError, TypeError):
+        return False  # No run wrote it, so none will write it again.
 
 
 def _checksum(texts: Sequence[str]) -> str:

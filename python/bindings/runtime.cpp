@@ -10,6 +10,7 @@
 #include "bindings.h"
 #include "einloom/backend/cpu/instruction_set.h"
 #include "einloom/base/fail.h"
+#include "einloom/ir/graph_data.h"
 #include "graph_casters.h"
 #include "kept_function.h"
 #include "ranks.h"
@@ -48,6 +49,14 @@ std::vector<Array> call(const CompiledProgram& program, const nb::kwargs& argume
   const CompiledProgram lowered = program.lowered();  // Reading the graph needs the GIL.
   const LongCall long_call;
   return lowered(feeds);
+}
+
+std::vector<Array> run(const Runtime& runtime, const std::vector<Tensor>& outputs,
+                       nb::object updates, const nb::kwargs& feeds) {
+  if (updates.is_none() && !runtime.graph().data().placeholders.contains("updates")) {
+    updates = feeds.attr("pop")("updates", nb::none());
+  }
+  return call(runtime.compile(outputs, to_updates(updates)), feeds);
 }
 
 double seconds_per_call(const CompiledProgram& program, Index calls, const nb::kwargs& arguments) {
@@ -173,14 +182,13 @@ Feeds and outputs are whole arrays on every rank, except that for the placeholde
       .def("export_safetensors", use_file<&VariableSet::export_safetensors, io::Metadata>, "path"_a,
            "variables"_a = nb::none(), "metadata"_a = nb::dict(),
            "Writes the variables, by default all but the optimizers' state, to one file.")
-      .def(
-          "run",
-          [](const Runtime& self, const std::vector<Tensor>& outputs, nb::handle updates,
-             const nb::kwargs& feeds) {
-            return call(self.compile(outputs, to_updates(updates)), feeds);
-          },
-          "outputs"_a, "updates"_a = nb::none(), "feeds"_a,
-          "Compiles, unless it did lately, and calls.");
+      .def("run", run, nb::arg(), nb::arg() = nb::none(), "feeds"_a,
+           nb::sig(
+               "def run(self, outputs: collections.abc.Sequence[einloom._core.Tensor], /, "
+               "updates: object | None = None, **feeds) -> list[numpy.typing.NDArray[typing.Any]]"),
+           R"(Compiles, unless it did lately, and calls.
+
+If a placeholder is named "updates", that keyword feeds it, and the updates go by position.)");
 }
 
 }  // namespace einloom::python

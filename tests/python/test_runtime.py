@@ -121,6 +121,19 @@ def test_several_meshes(mesh):
     )
 
 
+def test_run_feeds_placeholders_named_like_its_parameters(mesh):
+    w = stored(mesh, 0.0, [])
+    outputs = el.placeholder(mesh, "outputs", [], "float64")
+    runtime = el.Runtime(mesh.graph)
+    assert runtime.run([outputs], updates=el.assign_add(w, outputs), outputs=1) == [1]
+    with pytest.raises(TypeError, match="Update as an array"):
+        runtime.run([], el.assign(w, 5), updates=el.assign(w, 6))
+    updates = el.placeholder(mesh, "updates", [], "float64")
+    assert runtime.run([w + updates], updates=2) == [3]
+    runtime.run([], el.assign_add(w, updates), updates=4)
+    assert runtime.run([w]) == [5]
+
+
 def test_a_program_outlives_its_graph_and_serves_several_threads():
     def build():
         count = el.get_variable(new_mesh(), "count", [], "int64")

@@ -67,6 +67,8 @@ std::optional<int> find_step(Instruction& group, const Access& access) {
   if (const auto stored = std::ranges::find(group.outputs, access); stored != group.outputs.end()) {
     return loop.outputs[stored - group.outputs.begin()].step;
   }
+  // Only a sum over very many processors has more, and searching them all would be quadratic.
+  if (group.inputs.size() > kMaxSteps) return std::nullopt;
   const auto loaded = std::ranges::find(group.inputs, access);
   if (loaded == group.inputs.end()) return std::nullopt;
   const auto input = static_cast<int>(loaded - group.inputs.begin());

@@ -1,5 +1,6 @@
 #include "einloom/io/checkpoint.h"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/resource.h>
@@ -286,6 +287,19 @@ TEST_F(Checkpoint, SurvivesAHundredKills) {
   EXPECT_GT(interrupted, 0);
   save(step + 1);
   EXPECT_EQ(files().size(), 3);
+}
+
+TEST(CheckpointFields, AreWholeNumbersInRange) {
+  const auto decode = [](const std::string& number) {
+    const std::string body = R"("fields":{"step":)" + number + R"(},"files":{},"tensors":{}})";
+    return decode_index(
+        fmt::format(R"({{"format":"einloom-checkpoint","version":1,"checksum":"{:016x}",{}{})",
+                    checksum_of(bytes_of(body)), '\n', body),
+        "the index");
+  };
+  EXPECT_EQ(decode("-7").fields.at("step"), -7);
+  for (const char* number : {"39223372036854775807", "9223372036854775808", "0.5", "true"})
+    EXPECT_THROW(decode(number), ValueError) << number;
 }
 
 }  // namespace

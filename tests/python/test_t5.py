@@ -152,6 +152,8 @@ def test_the_command_answers_each_prompt(tmp_path, capsys):
         ({"feed_forward_proj": "gelu"}, "not supported"),
         ({"relative_attention_max_distance": 64}, "is 64, not 128"),
         ({"d_model": "wide"}, r"config\.json"),
+        ({"d_ff": 1e30}, "d_ff: 1e.30 is not a whole number"),
+        ({"pad_token_id": 0.5}, "pad_token_id: 0.5 is not a whole number"),
         ({"d_ff": 11}, "DenseReluDense"),
         ({"num_layers": 3}, r"block\.2"),
     ],

@@ -85,7 +85,9 @@ CheckpointIndex decode(std::string_view text) {
     fail("its checksum is wrong, so it has been truncated or altered.");
   }
   const Json json = parse_object(text, /*lists_are_shapes=*/true);
-  CheckpointIndex index{json.at("fields").get<Fields>()};
+  CheckpointIndex index;
+  for (const auto& [name, value] : json.at("fields").get_ref<const Json::object_t&>())
+    index.fields[name] = integer_from(value);
   for (const auto& [name, file] : json.at("files").items()) {
     if (!is_save_file_name(name)) fail("\"{}\" is not the name of a part.", name);
     index.files[name] = {size_from(file.at("bytes")), size_from(file.at("header_bytes")),

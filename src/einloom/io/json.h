@@ -47,6 +47,13 @@ inline std::string to_text(const Json& json) {
   }
 }
 
+/// Json::get would cut off a fraction, and is undefined for a number that is out of range.
+inline Index integer_from(const Json& json) {
+  if (!json.is_number_integer() || (json.is_number_unsigned() && json.get<Index>() < 0))
+    fail("{:.40} is not a whole number of at most 63 bits.", json.dump());
+  return json.get<Index>();
+}
+
 inline Index size_from(const Json& json) {
   if (!json.is_number_unsigned() || json.get<Index>() < 0) {
     fail("{:.40} is not a valid size.", json.dump());

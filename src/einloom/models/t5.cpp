@@ -48,14 +48,18 @@ std::vector<std::string> activations_of(const std::string& name) {
 // An absent key has the default of transformers' T5Config.
 T5Config config_of(const io::Json& json) {
   const auto get = [&]<class T>(const char* key, const T& usual) {
-    return json.contains(key) && !json[key].is_null() ? json[key].get<T>() : usual;
+    if (!json.contains(key) || json[key].is_null()) return usual;
+    return io::explained(key, [&] {
+      if constexpr (std::is_same_v<T, Index>) return io::integer_from(json[key]);
+      return json[key].template get<T>();
+    });
   };
   const auto size = [&](const char* key, Index usual) {
     return expect_positive(key, get(key, usual));
   };
   const std::string type = get("model_type", std::string());
   if (type != "t5") fail(R"(its model_type is "{}", not "t5")", type);
-  for (const auto& [key, only] : {std::pair("relative_attention_max_distance", 128),
+  for (const auto& [key, only] : {std::pair("relative_attention_max_distance", Index{128}),
                                   {"pad_token_id", 0},
                                   {"decoder_start_token_id", 0},
                                   {"eos_token_id", kEndToken}}) {

@@ -323,16 +323,17 @@ TEST(FusedLoop, ReducesRowsWithGapsBetweenThem) {
     });
     for (const Extents& extents : {Extents{3, 200}, {17, 1031}, {40, 4321}}) {
       for (const Combiner combiner : {Combiner::Sum, Combiner::Max}) {
-        for (const Index kept : {0, 1, 2}) {
+        for (const Extents& kept : {Extents{0, 0}, {1, 0}, {2, 0}, {0, 1}}) {
           FusedLoop loop{extents};
-          loop.outputs = {{add_load(loop, dtype, 0, {kPitch, 1}), {kept, 0}, combiner}};
-          Bytes expected(80 * size_of(dtype));
+          loop.outputs = {{add_load(loop, dtype, 0, {kPitch, 1}), kept, combiner}};
+          Bytes expected(kPitch * size_of(dtype));
           reference::run_fused_loop(loop, std::vector<void*>{data.data()},
                                     std::vector<void*>{expected.data()});
           cpu::for_each_instruction_set([&] {
             Bytes actual(expected.size());
             run(loop, {data.data()}, {actual.data()});
-            EXPECT_EQ(actual, expected) << name_of(dtype) << " " << extents[1] << " " << kept;
+            EXPECT_EQ(actual, expected)
+                << name_of(dtype) << " " << extents[1] << " " << to_string(kept);
           });
         }
       }

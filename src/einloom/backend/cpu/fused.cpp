@@ -114,8 +114,9 @@ class FusedPlan::Kernel {
     if (!in_place_.program().hazards.empty()) {
       buffered_.emplace(fused::compile(loop, fused::Traffic::Buffered));
     }
-    if (outgrows_the_caches(loop))
-      streamed_.emplace(fused::compile(loop, fused::Traffic::Streamed));
+    if (!outgrows_the_caches(loop)) return;
+    TileProgram streamed = fused::compile(loop, fused::Traffic::Streamed);
+    if (streamed.streams) streamed_.emplace(std::move(streamed));
   }
 
   const TileProgram& program() const { return in_place_.program(); }

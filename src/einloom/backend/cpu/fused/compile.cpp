@@ -40,9 +40,9 @@ std::optional<ChainOperation> conversion_of(ScalarFunction function, DType from,
   return std::nullopt;
 }
 
-/// Whether a loop does nothing but reduce long rows of floats, or of halves as float32. One kernel
-/// then reads several rows where they lie.
-bool only_reduces_rows(const FusedLoop& loop) {
+/// Whether a loop does nothing but reduce floats, or halves as float32, that lie in long rows. One
+/// kernel then reads several rows where they lie.
+bool only_reduces_long_rows(const FusedLoop& loop) {
   const std::vector<ScalarStep>& steps = loop.steps;
   if (loop.outputs.size() != 1 || !loop.outputs[0].combiner || steps[0].kind != Kind::Load)
     return false;
@@ -50,8 +50,7 @@ bool only_reduces_rows(const FusedLoop& loop) {
                            steps[1].kind == Kind::Apply &&
                            steps[1].function == ScalarFunction::Cast;
   return (steps.size() == 1 || only_widens) && is_float(steps[0].dtype) &&
-         loop.extents.back() >= Tiling::kLongRow && steps[0].strides.back() == 1 &&
-         loop.outputs[0].strides.back() == 0;
+         loop.extents.back() >= Tiling::kLongRow && steps[0].strides.back() == 1;
 }
 
 /// Where a step's value is, and what it varies with.
@@ -75,7 +74,7 @@ class Compiler {
   Compiler(const FusedLoop& loop, Traffic traffic, Index capacity)
       : loop_(loop),
         traffic_(traffic),
-        reduces_in_place_(only_reduces_rows(loop)),
+        reduces_in_place_(only_reduces_long_rows(loop) && loop.outputs[0].strides.back() == 0),
         program_{Tiling(loop, capacity, reduces_in_place_ ? kUniformCopies : 1)},
         values_(loop.steps.size()) {}
 
@@ -292,8 +291,7 @@ class Compiler {
     if (value.packed < 0) {
       return emit_copy(slot, strides, value.memory, value.strides, Span::Tile, innermost_level());
     }
-    if (traffic_ == Traffic::Streamed && value.packed >= 0 && !value.uniform() &&
-        tiling().is_dense(strides)) {
+    if (traffic_ == Traffic::Streamed && !value.uniform() && tiling().is_dense(strides)) {
       emit_copy(slot, strides, value.packed, {kPacked, 1}, Span::Tile, innermost_level());
       program_.instructions.back().copy = find_streaming_kernel(bytes_of(output.step));
       program_.streams = true;
@@ -341,6 +339,7 @@ class Compiler {
       fold.out = fold.in[1] = block_totals;
       emit(fold, 0);
     }
+    const bool folds = only_reduces_long_rows(loop_) && tiling().rows.size == 1;
     program_.reductions.push_back(
         {.value = value,
          .identity = add_constant(identity_of(combiner, dtype), dtype),
@@ -355,7 +354,8 @@ class Compiler {
          .reduce_rows =
              find_reduce_kernel(combiner, reduces_in_place_ ? loop_.steps[0].dtype : dtype),
          .reduce_totals = find_reduce_kernel(combiner, dtype),
-         .fold_rows = find_fold_kernel(combiner, dtype),
+         .fold_rows = folds ? find_fold_kernel(combiner, loop_.steps[0].dtype) : nullptr,
+         .folded = values_[0].memory,
          .combine = combine,
          .narrow = stored == dtype ? nullptr : narrowing(),
          .copy = find_copy_kernel(bytes),
@@ -365,7 +365,7 @@ class Compiler {
 
   const FusedLoop& loop_;
   Traffic traffic_;
-  bool reduces_in_place_;
+  bool reduces_in_place_;  // Along the rows.
   TileProgram program_;
   std::vector<Value> values_;
 };

@@ -50,7 +50,7 @@ using ReduceFunction = void (*)(void* out, const void* in, Index row_stride, Ind
 ReduceFunction find_reduce_kernel(Combiner combiner, DType dtype);
 
 /// Combines each element of `totals` with those of kFoldedRows rows, which are read side by side to
-/// keep more loads in flight. Null for types that have no such kernel.
+/// keep more loads in flight. For float types; the totals of halves are float32.
 inline constexpr Index kFoldedRows = 8;
 using FoldFunction = void (*)(void* totals, const void* const* rows, Index columns);
 FoldFunction find_fold_kernel(Combiner combiner, DType dtype);

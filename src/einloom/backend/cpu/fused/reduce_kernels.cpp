@@ -127,18 +127,19 @@ void reduce_short_rows(T* HWY_RESTRICT out, const T* HWY_RESTRICT in, Index rows
   }
 }
 
-template <ScalarFunction F, class T>
+template <ScalarFunction F, class In>
 void fold_rows(void* totals, const void* const* rows, Index columns) {
+  using T = Total<In>;
   const Tag<T> d;
-  std::array<const T*, kFoldedRows> from;
-  for (Index row = 0; row < kFoldedRows; ++row) from[row] = static_cast<const T*>(rows[row]);
+  std::array<const In*, kFoldedRows> from;
+  for (Index row = 0; row < kFoldedRows; ++row) from[row] = static_cast<const In*>(rows[row]);
   T* to = static_cast<T*>(totals);
   Index i = 0;
   for (; i + kLanes<T> <= columns; i += kLanes<T>) {
     Vector<T> total = hn::LoadU(d, to + i);
     auto saw_nan = hn::IsNaN(total);
-    for (const T* row : from) {
-      const Vector<T> values = hn::LoadU(d, row + i);
+    for (const In* row : from) {
+      const Vector<T> values = load_floats(row + i);
       if (F != Add) saw_nan = hn::Or(saw_nan, hn::IsNaN(values));
       total = combine<F>(total, values);
     }
@@ -146,7 +147,7 @@ void fold_rows(void* totals, const void* const* rows, Index columns) {
     hn::StoreU(total, d, to + i);
   }
   for (; i < columns; ++i) {
-    for (const T* row : from) to[i] = scalar_math::evaluate<F>(to[i], row[i]);
+    for (const In* row : from) to[i] = fold<F>(to[i], row + i, 1);
   }
 }
 
@@ -201,7 +202,9 @@ ReduceFunction find_reduce_function(Combiner combiner, DType dtype) {
 
 FoldFunction find_fold_function(Combiner combiner, DType dtype) {
   if (dtype == DType::Float32) return fold_function<float>(combiner);
-  return dtype == DType::Float64 ? fold_function<double>(combiner) : nullptr;
+  if (dtype == DType::Float64) return fold_function<double>(combiner);
+  return dtype == DType::Float16 ? fold_function<Float16>(combiner)
+                                 : fold_function<BFloat16>(combiner);
 }
 
 }  // namespace einloom::cpu::fused::HWY_NAMESPACE

@@ -79,7 +79,8 @@ struct Reduction {
   int element_bytes;
   ReduceFunction reduce_rows;
   ReduceFunction reduce_totals;
-  FoldFunction fold_rows;
+  FoldFunction fold_rows;  ///< If not null, it may stand in for the instructions.
+  int folded;              ///< The slot that it reads.
   MapFunction combine;
   MapFunction narrow;  ///< To a half type, or null.
   CopyFunction copy;

@@ -159,16 +159,13 @@ void TileRunner::accumulate(int Reduction::* into, int Reduction::* from, Index 
 /// be taken several at a time. Returns how many that was.
 Index TileRunner::fold_rows(Index tiles) {
   const Reduction& reduction = program_.reductions[0];
-  if (program_.instructions.size() > 1 || !program_.instructions[0].links.empty() ||
-      program_.tiling.rows.size > 1 || reduction.fold_rows == nullptr) {
-    return 0;
-  }
+  if (reduction.fold_rows == nullptr) return 0;
   Index done = 0;
   for (; done + kFoldedRows <= tiles; done += kFoldedRows) {
     std::array<const void*, kFoldedRows> rows;
     for (const void*& row : rows) {
       next_tile();
-      row = at(reduction.value);
+      row = at(reduction.folded);
     }
     reduction.fold_rows(at(reduction.block_totals), rows.data(), sizes_[kTile].columns);
   }

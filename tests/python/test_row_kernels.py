@@ -147,6 +147,33 @@ def test_indexing_in_every_type(dtype):
     check_indexing(500, 40, 1, dtype, "int8")
 
 
+@pytest.mark.parametrize("layout", ["v:rows", "v:rows,v:cols", "a:rows,v:cols", "v:rows,b:cols"])
+@pytest.mark.parametrize("order", ["v,b", "b,v"])
+def test_one_gather_reads_the_even_parts_of_a_table(layout, order):
+    table = small_integers((12, 5), "float32")
+    ids = np.arange(-2, 14)
+    mesh = new_mesh()
+    t = stored(mesh, *((table, "v:12,b:5") if order == "v,b" else (table.T, "b:5,v:12")))
+    y = el.gather(t, el.placeholder(mesh, "ids", "a:16", "int64"), "v", "a,b")
+    program = el.Runtime(mesh.graph, "rows:2,cols:3", layout).compile([y])
+    assert "add" not in program.listing()
+    np.testing.assert_array_equal(program(ids=ids)[0], np.pad(table, [(2, 2), (0, 0)]))
+
+
+@pytest.mark.parametrize("size,is_summed", [(3, True), (1000, False)])
+def test_a_sparse_gradient_is_not_all_reduced(size, is_summed):
+    mesh = new_mesh()
+    ids, slopes = np.arange(20) % 3, small_integers((20, 4), "float32")
+    table = el.get_variable(mesh, "table", f"v:{size},b:4")
+    y = el.gather(table, stored(mesh, ids, "a:20"), "v", "a,b")
+    gradients = el.gradients([y], [table], [stored(mesh, slopes, y.shape)])
+    program = el.Runtime(mesh.graph, "all:3", "a:all").compile(gradients)
+    assert ("all-reduce" in program.explain()) == is_summed
+    expected = np.zeros((size, 4), "float32")
+    np.add.at(expected, ids, slopes)
+    np.testing.assert_array_equal(program()[0], expected)
+
+
 @pytest.mark.parametrize("width", [1, 3, 20])
 def test_long_runs_of_one_index_are_summed_accurately(width):
     mesh = new_mesh()
@@ -204,6 +231,16 @@ def test_blocks_of_rows_with_totals_over_the_rows(shape, dtype, tmp_path):
         for results in [profiled, *each_layout(outputs[:count], "av")]:
             for actual, wanted in zip(results, expected[:count], strict=True):
                 np.testing.assert_array_equal(actual, wanted)
+
+
+def test_processors_share_one_product_of_feeds():
+    mesh = new_mesh()
+    x, w = el.placeholder(mesh, "x", "a:7,b:5"), el.placeholder(mesh, "w", "b:5,v:11")
+    runtime = el.Runtime(mesh.graph, "rows:2,cols:3", "a:rows,v:cols")
+    program = runtime.compile([el.einsum([x, w], "a,v")])
+    assert program.listing().count("einsum") == 1
+    left, right = small_integers((7, 5), "float32"), small_integers((5, 11), "float32", 1)
+    np.testing.assert_array_equal(program(x=left, w=right)[0], left @ right)
 
 
 def test_processors_share_one_loop_over_a_feed():

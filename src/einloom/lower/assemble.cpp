@@ -1,5 +1,6 @@
 #include "einloom/lower/assemble.h"
 
+#include <algorithm>
 #include <map>
 
 namespace einloom {
@@ -21,7 +22,14 @@ Source assemble(ProgramBuilder& builder, const Box& box, DType dtype,
                 Scalar fill) {
   if (fragments.empty()) return {dtype, fill};
   const Source& first = fragments[0].source;
-  if (fragments.size() == 1 && fragments[0].box == box && first.dtype == dtype) return first;
+  const auto adds_nothing = [&](const Fragment& fragment) {
+    const auto* constant = std::get_if<Scalar>(&fragment.source.elements);
+    return combiner == Combiner::Sum && constant != nullptr &&
+           constant->as<std::complex<double>>() == 0.0;
+  };
+  if (fragments[0].box == box && first.dtype == dtype &&
+      std::all_of(fragments.begin() + 1, fragments.end(), adds_nothing))
+    return first;
 
   std::map<Box, std::vector<const Source*>> terms;
   for (const Fragment& fragment : fragments) terms[fragment.box].push_back(&fragment.source);

@@ -112,6 +112,7 @@ std::vector<Source> emit_kernel_call(ProgramBuilder& builder, const LocalNode& l
     const auto& [box, source] = local.operands[i];
     inputs.push_back(builder.in_memory(source, box).through(signature.operands[i]));
   }
+  inputs.insert(inputs.end(), local.later_tables.begin(), local.later_tables.end());
   std::vector<Source> results;
   std::vector<Source> outputs;
   for (std::size_t i = 0; i < local.results.size(); ++i) {

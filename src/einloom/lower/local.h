@@ -16,6 +16,7 @@ struct LocalNode {
   Box factors;
   std::vector<Fragment> operands;  ///< Each with the box that the factors reach.
   std::vector<Result> results;
+  std::vector<Source> later_tables;  ///< Of a gather, by its factors: see KernelCall.
 };
 
 /// Emits the instructions, if it needs any, of a node other than an Input. Returns its results.

@@ -6,6 +6,7 @@
 #include "einloom/lower/loop_scope.h"
 #include "einloom/lower/passes.h"
 #include "einloom/lower/shipment.h"
+#include "einloom/lower/table_parts.h"
 #include "einloom/prim/loop.h"
 
 namespace einloom {
@@ -80,6 +81,12 @@ class Partitioner {
         for (const int result : compute.results)
           shard(result, processor) = shard(result, twin->second);
         continue;
+      }
+      if (auto later = optimize_ ? later_table_parts(builder_.program, shards_, compute, node, grid,
+                                                     coordinates)
+                                 : std::nullopt) {
+        local.later_tables = *std::move(later);
+        if (local.factors[0].begin > 0) local.factors[0] = {};
       }
       for (std::size_t i = 0; i < compute.operands.size(); ++i) {
         const Box bounds = whole_box(graph_.values[node.operands[i]].shape.to_integer_list());

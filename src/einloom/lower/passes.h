@@ -21,7 +21,7 @@ void forward_copies(Program& program);
 /// loops before.
 void delay_commit(Program& program);
 
-/// Makes one loop of nearby ones that do the same to adjacent parts of the same buffers, as
+/// Makes one instruction of nearby ones that do the same to adjacent parts of the same buffers, as
 /// the processors of one process do to a feed and an output.
 void merge_neighbours(Program& program);
 

@@ -37,6 +37,9 @@ struct Access {
 };
 
 /// A primitive that back ends have a kernel for. The loops are its factors.
+///
+/// In an optimized program, a gather may have further inputs: the next parts of its table, each
+/// with the extent and the strides of the first.
 struct KernelCall {
   std::shared_ptr<const Primitive> primitive;
   Extents origin;  ///< The global coordinates of the loops' first point.

@@ -45,4 +45,18 @@ std::vector<Split> split_factors(const Grid& grid, const std::vector<Factor>& fa
   return splits;
 }
 
+void avoid_sparse_partials(const Grid& grid, const Signature& scatter, std::vector<Split>& splits) {
+  std::vector<Split> whole = splits;
+  for (std::size_t i = 0; i < whole.size(); ++i) {
+    if (scatter.factors[i].role == Role::Reduced) whole[i].axes.clear();
+  }
+  const Box own = parts_of(whole, grid, grid.coordinates(0));
+  const auto elements = [&](const IndexMap& map) { return volume(image(map, own)); };
+  // An all-reduce moves each element twice.
+  if (elements(scatter.operands[0]) / 2 + elements(scatter.operands[1]) / 2 <=
+      elements(scatter.results[0])) {
+    splits = std::move(whole);
+  }
+}
+
 }  // namespace einloom

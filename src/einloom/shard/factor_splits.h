@@ -14,4 +14,8 @@ namespace einloom {
 std::vector<Split> split_factors(const Grid& grid, const std::vector<Factor>& factors,
                                  const Placement* inherited = nullptr);
 
+/// Leaves the reduced factors of a scatter whole, if fetching the updates and indices moves fewer
+/// elements than adding up partial results would: as for the gradient of a large embedding.
+void avoid_sparse_partials(const Grid& grid, const Signature& scatter, std::vector<Split>& splits);
+
 }  // namespace einloom

@@ -8,6 +8,7 @@
 #include "einloom/base/fail.h"
 #include "einloom/prim/alias.h"
 #include "einloom/prim/fft.h"
+#include "einloom/prim/gather.h"
 #include "einloom/prim/input.h"
 #include "einloom/prim/loop.h"
 #include "einloom/prim/split.h"
@@ -168,8 +169,12 @@ class Planner {
       const Placement& home = draft_.home_of(node.operands[0]).placement;
       is_free = home.grid == &grid && home.partial.empty() && home.mesh_axes().empty();
     }
-    if (!is_free || local_.contains(node.results[0]))
-      return split_factors(grid, node.signature.factors);
+    if (!is_free || local_.contains(node.results[0])) {
+      splits = split_factors(grid, node.signature.factors);
+      if (dynamic_cast<const prim::Scatter*>(primitive) != nullptr)
+        avoid_sparse_partials(grid, node.signature, splits);
+      return splits;
+    }
     for (const Factor& factor : node.signature.factors) splits.push_back({factor.extent});
     return splits;
   }

@@ -43,11 +43,11 @@ std::vector<Tensor> one_of_each_kernel(const Mesh& mesh) {
   return outputs;
 }
 
-// It needs no GPU.
-TEST(Nvrtc, CompilesEveryKindOfKernelForHopper) {
-  const Graph graph;
-  const Request request = to_request(graph, one_of_each_kernel(Mesh(graph, "mesh")), {});
-  const Lowered lowered = lower(graph.data(), Topology({}, {}, 0, 1), request);
+// Returns the kernels' names. It needs no GPU.
+std::set<std::string> compile_for_hopper(const std::vector<Tensor>& outputs,
+                                         const MeshOptions& mesh) {
+  const Graph graph = outputs[0].graph();
+  const Lowered lowered = lower(graph.data(), Topology(mesh), to_request(graph, outputs, {}));
   const ProgramPlanner planner(lowered.program,
                                Extents(lowered.slots.size(), Place::kFullAlignment), Target());
   Recipe recipe{Target{.uses_cublas = false}};
@@ -60,12 +60,25 @@ TEST(Nvrtc, CompilesEveryKindOfKernelForHopper) {
     kernels.push_back(&std::get<Kernel>(launch.work));
     names.insert(kernels.back()->name);
   }
+  for (const std::string& code : compile(kernels, 90)) EXPECT_TRUE(code.starts_with("\177ELF"));
+  return names;
+}
+
+TEST(Nvrtc, CompilesEveryKindOfKernelForHopper) {
+  const auto names = compile_for_hopper(one_of_each_kernel(Mesh(Graph(), "mesh")), {});
   for (const std::string name :
        {"attention", "attention_gradient", "attention_rows", "cumulate", "gather",
         "loop_multiply_transposed", "product", "scatter", "top_k_merge"}) {
     EXPECT_TRUE(names.contains("einloom_" + name)) << name;
   }
-  for (const std::string& code : compile(kernels, 90)) EXPECT_TRUE(code.starts_with("\177ELF"));
+}
+
+TEST(Nvrtc, CompilesOneGatherForASplitTable) {
+  const Mesh mesh(Graph(), "mesh");
+  const Tensor rows = gather(get_variable(mesh, "table", "v:12,d:8"),
+                             placeholder(mesh, "ids", "i:7", DType::Int32), "v");
+  EXPECT_EQ(compile_for_hopper({rows}, {"all:3", "v:all"}),
+            std::set<std::string>{"einloom_gather"});
 }
 
 // One card allows NCCL only one rank, which sends to itself.

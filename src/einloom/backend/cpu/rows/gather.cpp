@@ -1,3 +1,4 @@
+#include <cstdlib>
 #include <cstring>
 
 #include "einloom/backend/cpu/rows/kernels.h"
@@ -34,8 +35,14 @@ void gather_range(const Gathering& plan, Pointers inputs, void* out, Index begin
     const auto* table = static_cast<const std::byte*>(inputs[0]) + first.data * plan.element_bytes;
     const auto* indices = static_cast<const IndexType*>(inputs[1]) + first.second;
     auto* to = static_cast<std::byte*>(out) + first.out * plan.element_bytes;
-    const auto find = [=, lowest = plan.first_index, size = plan.index_count](Index i) {
+    const auto find = [=, lowest = plan.first_index, size = plan.index_count,
+                       later = plan.index_count * (std::ssize(inputs) - 2)](Index i) {
       const auto hot = static_cast<std::uint64_t>(indices[i * index_step]) - lowest;
+      if (hot - size < later) {
+        const auto [part, row] = std::div(static_cast<Index>(hot), size);
+        return static_cast<const std::byte*>(inputs[1 + part]) + first.data * plan.element_bytes +
+               i * step.data + row * hot_step;
+      }
       return hot < size ? table + i * step.data + static_cast<Index>(hot) * hot_step : kZeros;
     };
     const auto copy = [=](Index i) {

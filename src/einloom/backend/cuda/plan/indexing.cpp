@@ -1,5 +1,7 @@
 // Kernels that take an index into loop 0 from an operand.
 
+#include <algorithm>
+
 #include "einloom/backend/cuda/plan/kernel_calls.h"
 #include "einloom/backend/cuda/plan/loop.h"
 
@@ -19,11 +21,12 @@ class Pointwise {
     return fmt::format("({} + {})", writer.pointer(operand),
                        writer.offset("point", extents_, operand.strides, loops_));
   }
-  /// Declares `row`, and leaves if the index lies outside this shard.
-  void write_row(const Operand& indices) {
+  /// Declares `row`, and leaves if the index lies outside this shard, or the `part`-th after it.
+  void write_row(const Operand& indices, Index part = 0) {
     writer.line(
         "const uint64 row = uint64(int64(*{})) - uint64({});\nif (row >= uint64({})) return;",
-        address(indices), writer.wide(placed_.call.origin[0]), writer.wide(extents_[0]));
+        address(indices), writer.wide(placed_.call.origin[0] + part * extents_[0]),
+        writer.wide(extents_[0]));
   }
   std::string address_in_row(const Operand& operand) {
     return fmt::format("({} + Offset(row) * {})", address(operand),
@@ -68,28 +71,34 @@ void plan_reordering(Recipe& recipe, const PlacedCall& placed) {
 }  // namespace
 
 void plan_gather(Recipe& recipe, const PlacedCall& placed) {
-  Operand table = placed.inputs[0];
+  std::vector<Operand> tables = placed.inputs;
+  tables.erase(tables.begin() + 1);
   Operand out = placed.outputs[0];
   const Operand& indices = placed.inputs[1];
   Extents extents = placed.extents;
   const Loops loops = in_memory_order(loops_from(1, extents), extents, out.strides);
   Index vector = loops.empty() || indices.strides[loops.back()] != 0 ? 1 : 16 / size_of(out.dtype);
-  while (vector > 1 &&
-         !(table.packs(extents, loops.back(), vector) && out.packs(extents, loops.back(), vector)))
-    vector /= 2;
+  const auto packs = [&](const Operand& operand) {
+    return operand.packs(extents, loops.back(), vector);
+  };
+  while (vector > 1 && !(packs(out) && std::ranges::all_of(tables, packs))) vector /= 2;
   if (vector > 1) {
     extents[loops.back()] /= vector;
-    table.strides[loops.back()] = out.strides[loops.back()] = vector;
+    out.strides[loops.back()] = vector;
+    for (Operand& table : tables) table.strides[loops.back()] = vector;
   }
   Pointwise kernel("gather", placed, extents, loops);
   KernelWriter& writer = kernel.writer;
-  writer.line("Pack<{}, {}> found{{}};\n[&] {{", name_of(out.dtype), vector);
-  kernel.write_row(indices);
-  writer.line("const auto elements = load<{}>({}{});", vector, kernel.address_in_row(table),
-              vector == 1 ? ", 0" : "");
-  writer.open_unrolled("v", vector);
-  writer.line("found[v] = convert<{}>(elements[v]); }}\n}}();\nstore({}{}, found);",
-              name_of(out.dtype), kernel.address(out), vector == 1 ? ", 0" : "");
+  writer.line("Pack<{}, {}> found{{}};", name_of(out.dtype), vector);
+  for (Index part = 0; part < std::ssize(tables); ++part) {
+    writer.line("[&] {{");
+    kernel.write_row(indices, part);
+    writer.line("const auto elements = load<{}>({}{});", vector,
+                kernel.address_in_row(tables[part]), vector == 1 ? ", 0" : "");
+    writer.open_unrolled("v", vector);
+    writer.line("found[v] = convert<{}>(elements[v]); }}\n}}();", name_of(out.dtype));
+  }
+  writer.line("store({}{}, found);", kernel.address(out), vector == 1 ? ", 0" : "");
   kernel.launch(recipe);
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <complex>
 #include <concepts>
 #include <cstdint>
@@ -33,6 +35,14 @@ class Scalar {
   /// This number as an element of `dtype` holds it.
   Scalar rounded_to(DType dtype) const {
     return visit_dtype(dtype, [&]<class T>(T) { return Scalar(as<T>()); });
+  }
+
+  /// Unlike numbers, these tell zeros of either sign apart, and a NaN equals itself.
+  using Bits = std::array<std::uint64_t, 3>;
+  Bits bits() const {
+    const auto number = as<std::complex<double>>();
+    return {as<std::uint64_t>(), std::bit_cast<std::uint64_t>(number.real()),
+            std::bit_cast<std::uint64_t>(number.imag())};
   }
 
  private:

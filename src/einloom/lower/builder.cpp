@@ -43,10 +43,16 @@ void ProgramBuilder::accumulate(const Source& destination, const Source& source,
 
 Source ProgramBuilder::in_memory(const Source& source, const Box& box) {
   if (std::holds_alternative<Access>(source.elements)) return source;
-  const Box needed = std::holds_alternative<Scalar>(source.elements) ? Box() : box;
-  Source stored = allocate(source.dtype, needed);
-  copy(stored, source, needed);
-  return stored;
+  const auto store = [&](const Box& needed) {
+    Source stored = allocate(source.dtype, needed);
+    copy(stored, source, needed);
+    return stored;
+  };
+  const auto* constant = std::get_if<Scalar>(&source.elements);
+  if (constant == nullptr) return store(box);
+  const auto [entry, is_new] = constants_.try_emplace({source.dtype, constant->bits()});
+  if (is_new) entry->second = store({});
+  return entry->second;
 }
 
 void ProgramBuilder::call(KernelCall call, const Box& box, const std::vector<Source>& operands,

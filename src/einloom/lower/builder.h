@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <variant>
 
@@ -38,6 +39,9 @@ class ProgramBuilder {
   /// The operands and results, all in memory, go by the coordinates of the factors.
   void call(KernelCall call, const Box& box, const std::vector<Source>& operands,
             const std::vector<Source>& results);
+
+ private:
+  std::map<std::pair<DType, Scalar::Bits>, Source> constants_;  // Those that are in memory.
 };
 
 /// Builds one FusedLoop over a box. Its methods return the numbers of steps.

@@ -24,7 +24,7 @@ bool continues_along(const FusedLoop& first, const FusedLoop& next, int loop, In
            a.function == b.function && a.operands == b.operands &&
            (a.kind == ScalarStep::Kind::Position
                 ? a.constant.as<Index>() + distance * a.strides[loop] == b.constant.as<Index>()
-                : a.constant_bits() == b.constant_bits());
+                : a.constant.bits() == b.constant.bits());
   };
   const auto same_output = [](const LoopOutput& a, const LoopOutput& b) {
     return a.step == b.step && a.combiner == b.combiner;

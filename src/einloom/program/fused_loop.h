@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <optional>
 #include <vector>
 
@@ -28,13 +27,6 @@ struct ScalarStep {
   Scalar constant;
   ScalarFunction function = ScalarFunction::Cast;
   std::array<int, 3> operands{-1, -1, -1};
-
-  /// Unlike numbers, these tell zeros of either sign apart, and a NaN equals itself.
-  std::array<std::uint64_t, 3> constant_bits() const {
-    const auto number = constant.as<std::complex<double>>();
-    return {constant.as<std::uint64_t>(), std::bit_cast<std::uint64_t>(number.real()),
-            std::bit_cast<std::uint64_t>(number.imag())};
-  }
 };
 
 /// Stores the value of a step, in that step's type. With a combiner, the loops whose stride is zero

@@ -29,7 +29,7 @@ std::string kernel_key(const FusedLoop& loop) {
   KeyWriter write;
   write(loop.extents, loop.steps.size());
   for (const ScalarStep& step : loop.steps)
-    write(step.kind, step.dtype, step.input, step.strides, step.constant_bits(), step.function,
+    write(step.kind, step.dtype, step.input, step.strides, step.constant.bits(), step.function,
           step.operands);
   for (const auto& [step, strides, combiner] : loop.outputs)
     write(step, strides, combiner.has_value(), combiner.value_or(Combiner::Sum));

@@ -64,6 +64,13 @@ std::vector<Column> columns_of(const Schedule& schedule, Index run, Index first)
   return columns;
 }
 
+bool come_in_pairs(const std::vector<Step>& steps, Index bytes) {
+  for (std::size_t i = 0; i + 1 < steps.size(); i += 2) {
+    if (steps[i + 1].lhs - steps[i].lhs != bytes) return false;
+  }
+  return steps.size() % 2 == 0;
+}
+
 Index pitch_within_fours(const std::vector<Offsets>& rows) {
   const Index pitch = rows.size() < 2 ? 0 : rows[1][kLhs] - rows[0][kLhs];
   for (std::size_t i = 2; i < rows.size(); ++i) {
@@ -177,6 +184,8 @@ void Box::plan_tables(const Schedule& schedule, const Machine& machine) {
   tables_.batches = offsets_of(schedule, Role::Batch);
   if (kernels_->group > 1) group_steps();
   tables_.row_pitch = pitch_within_fours(tables_.rows);
+  tables_.has_paired_steps =
+      come_in_pairs(tables_.steps, size_of(kernels_->operand) * kernels_->group);
 
   double out_bytes = size_of(kernels_->sum);
   for (const Axis& axis : schedule.axes) out_bytes *= axis.is_summed() ? 1 : axis.extent;

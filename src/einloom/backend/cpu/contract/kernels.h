@@ -45,6 +45,8 @@ struct Tables {
   bool prefetch_out = false;
   /// For Tile: the distance in lhs between the rows of each four, if that is always the same.
   Index row_pitch = 0;
+  /// For Tile: whether each two steps read neighbours in lhs.
+  bool has_paired_steps = false;
 };
 
 struct Addresses {

@@ -60,9 +60,46 @@ struct TileWork {
   Prefetcher prefetcher;
 };
 
+template <class Ops>
+struct TwoSteps;
+
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+// One vector of columns is bound by loading its factors, so this takes two steps with each load. A
+// lane of the factor serves its own column in the first sum, and its neighbour's in the second.
+template <class Ops>
+struct TwoSteps : Ops {
+  using Plain = typename Ops::Vector;
+  using Tag = hn::DFromV<Plain>;
+  using Vector = std::array<Plain, 2>;
+  using Sum = Vector;
+
+  static HWY_INLINE Vector load(const std::byte* first, const std::byte* second) {
+    const Plain a = Ops::load(first);
+    const Plain b = Ops::load(second);
+    return {hn::OddEven(b, a), hn::Reverse2(Tag(), hn::OddEven(a, b))};
+  }
+  static HWY_INLINE Plain broadcast(const std::byte* at) {
+    if constexpr (sizeof(hn::TFromD<Tag>) == 8) {
+      return hn::LoadDup128(Tag(), reinterpret_cast<const hn::TFromD<Tag>*>(at));
+    } else {
+      return hn::BitCast(Tag(), RealArithmetic<double>::broadcast(at));
+    }
+  }
+  static HWY_INLINE Sum start(const std::byte* rhs) { return {Ops::start(rhs), hn::Zero(Tag())}; }
+  static HWY_INLINE Sum multiply_add(Plain factor, Vector values, Sum sum) {
+    return {Ops::multiply_add(factor, values[0], sum[0]),
+            Ops::multiply_add(factor, values[1], sum[1])};
+  }
+  static HWY_INLINE Plain finish(Sum sum) {
+    return Ops::finish(hn::Add(sum[0], hn::Reverse2(Tag(), sum[1])));
+  }
+};
+#endif
+
 // Rows that come in even fours share a pointer, since x86 has too few registers for twelve.
 template <class Ops, int kRows, int kColumns, bool kInFours = false>
 void multiply_tile(TileWork& work, const Offsets* rows, const Column* columns) {
+  constexpr int kSteps = requires { typename Ops::Plain; } ? 2 : 1;
   const std::byte* lhs[kRows];
   const std::byte* rhs[kColumns];
   typename Ops::Sum sums[kRows][kColumns];
@@ -88,7 +125,11 @@ void multiply_tile(TileWork& work, const Offsets* rows, const Column* columns) {
     const Step* const pause = step + std::min(kStepsPerBurst, end - step);
     do {
       typename Ops::Vector values[kColumns];
-      EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) values[c] = Ops::load(rhs[c] + step->rhs);
+      if constexpr (kSteps == 2) {
+        values[0] = Ops::load(rhs[0] + step[0].rhs, rhs[0] + step[1].rhs);
+      } else {
+        EINLOOM_UNROLL for (int c = 0; c < kColumns; ++c) values[c] = Ops::load(rhs[c] + step->rhs);
+      }
       const std::byte* four = nullptr;
       EINLOOM_UNROLL for (int r = 0; r < kRows; ++r) {
         if (kInFours && r % 4 == 0) {
@@ -100,7 +141,8 @@ void multiply_tile(TileWork& work, const Offsets* rows, const Column* columns) {
           sums[r][c] = Ops::multiply_add(factor, values[c], sums[r][c]);
         }
       }
-    } while (++step != pause);
+      step += kSteps;
+    } while (step != pause);
   } while (step != end);
 
   // Copies, which the stores cannot alias.
@@ -125,6 +167,20 @@ constexpr auto tall_tiles_of(std::integer_sequence<int, kWidth...> /*widths*/) {
   return std::array{multiply_tile<Ops, 2 * Ops::kTileRows, kWidth + 1, kInFours>...};
 }
 
+// Where there are only half the columns, twice the rows fill the registers.
+template <class Ops, bool kInFours>
+auto tall_tile(const Tables& tables) {
+  // TwoSteps needs room for 24 sums, and factors that are broadcast as they are.
+  if constexpr (Ops::kTileRows * Ops::kTileColumns == 24 &&
+                std::is_floating_point_v<typename Ops::Element>) {
+    if (tables.has_paired_steps && tables.columns.size() == 1)
+      return &multiply_tile<TwoSteps<Ops>, 2 * Ops::kTileRows, 1, kInFours>;
+  }
+  static constexpr auto kTiles =
+      tall_tiles_of<Ops, kInFours>(std::make_integer_sequence<int, Ops::kTileColumns / 2>());
+  return kTiles[tables.columns.size() - 1];
+}
+
 template <class Ops, int... kShape>
 constexpr auto tiles_of(std::integer_sequence<int, kShape...> /*shapes*/) {
   constexpr int kWidth = Ops::kTileColumns;
@@ -145,16 +201,15 @@ void tile_kernel(const Tables& tables, const Work& box) {
   constexpr int kRows = Ops::kTileRows;
   constexpr int kColumns = Ops::kTileColumns;
   static constexpr auto kTiles = tiles_of<Ops>(std::make_integer_sequence<int, kRows * kColumns>());
-  // Where there are only half the columns, twice the rows fill the registers.
-  constexpr auto kNarrow = std::make_integer_sequence<int, kColumns / 2>();
-  static constexpr std::array kTall{tall_tiles_of<Ops, false>(kNarrow),
-                                    tall_tiles_of<Ops, kRows % 6 == 0>(kNarrow)};
   const Offsets* const rows = tables.rows.data();
   const Column* const columns = tables.columns.data();
   const Index row_count = std::ssize(tables.rows);
   const Index column_count = std::ssize(tables.columns);
   const Addresses at = box.at;
   const bool is_narrow = column_count <= kColumns / 2;
+  const auto tall = !is_narrow              ? nullptr
+                    : tables.row_pitch != 0 ? tall_tile<Ops, kRows % 6 == 0>(tables)
+                                            : tall_tile<Ops, false>(tables);
   const Index bursts =
       std::ssize(tables.batches) * divide_up(row_count, is_narrow ? 2 * kRows : kRows) *
       divide_up(column_count, kColumns) * divide_up(std::ssize(tables.steps), kStepsPerBurst);
@@ -164,7 +219,7 @@ void tile_kernel(const Tables& tables, const Work& box) {
     work.at = {at.lhs + batch[kLhs], at.rhs + batch[kRhs], at.out + batch[kOut]};
     Index first_row = 0;
     for (; is_narrow && fills_tall_tile(row_count - first_row, kRows); first_row += 2 * kRows)
-      kTall[tables.row_pitch != 0][column_count - 1](work, rows + first_row, columns);
+      tall(work, rows + first_row, columns);
     for (Index begin = 0, end = 0; begin < column_count; begin = end) {
       end = tables.columns_outermost ? begin + next_tile(column_count - begin, kColumns)
                                      : column_count;

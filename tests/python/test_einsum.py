@@ -1,5 +1,6 @@
 """The meaning of einsum on arrays: the table of cases, random networks, and known pitfalls."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from einsum_cases import (
@@ -194,3 +195,13 @@ def test_limits_are_refused():
         el.einsum("a,b", vast(2**24), vast(2**24))
     with pytest.raises(ValueError, match="flops"):
         el.einsum("ab,bc,ca->", *[vast(2**25, 2**25)] * 3)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", ml_dtypes.bfloat16])
+@pytest.mark.parametrize("depth,width", [(96, 16), (34, 10), (35, 8), (8, 3)])
+def test_columns_of_a_narrow_product_stay_apart(depth, width, dtype):
+    random = np.random.default_rng(depth)
+    x, w = random.integers(1, 3, (301, depth)), random.integers(-1, 2, (depth, width))
+    w = np.where(np.arange(width) == 1, np.inf, w)
+    product = el.einsum("ij,jk->ik", x.astype(dtype), w.astype(dtype))
+    np.testing.assert_array_equal(product.astype("float64"), (x[:, :, None] * w).sum(1))

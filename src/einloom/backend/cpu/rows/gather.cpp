@@ -64,6 +64,17 @@ void gather_range(const Gathering& plan, Pointers inputs, void* out, Index begin
     } else if (step.data == 0 && count * kAlignment > 2 * span) {
       prefetch(table, span - hot_step);
     }
+    if (kBytes > 0 && inputs.size() == 2 && step.data == 0 && index_step == 1 &&
+        step.out == kBytes && hot_step == kBytes) {
+      // The commonest case, whose loop then fits the registers.
+      const Index lowest = plan.first_index;
+      const Index size = plan.index_count;
+#pragma GCC unroll 4
+      for (; i < count; ++i) {
+        const auto hot = static_cast<std::uint64_t>(indices[i]) - lowest;
+        std::memcpy(to + i * kBytes, hot < size ? table + hot * kBytes : kZeros, kBytes);
+      }
+    }
     for (; i < count; ++i) copy(i);
   });
 }

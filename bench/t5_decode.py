@@ -3,6 +3,7 @@
     python bench/t5_decode.py --peers-python ENVIRONMENT/bin/python
 
 A pass answers each prompt of cases/t5_prompts.txt in turn, from tokens to tokens, encoder included.
+A machine's speed drifts, so the engines take turns, and a ratio is the median over the passes.
 """
 
 import argparse
@@ -11,12 +12,14 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import harness
 
 PROMPTS = (Path(__file__).parent / "cases/t5_prompts.txt").read_text("utf-8").splitlines()
 NEW_TOKENS = 64
+SPIN_SECONDS = 0.25  # The last engine's OpenMP threads may stay busy for this long.
 Engine = tuple[list, Callable[[list], list[int]]]  # The encoded prompts, and what answers one.
 
 
@@ -59,36 +62,43 @@ def ctranslate2(name: str) -> Engine:
 ENGINES = {engine.__name__: engine for engine in (einloom, transformers, ctranslate2)}
 
 
-def measure(engine: str, case: dict) -> dict:
-    prompts, answer = ENGINES[engine](case["model"])
+@cache
+def warmed_up(engine: str, model: str) -> Engine:
+    prompts, answer = ENGINES[engine](model)
+    for prompt in prompts:
+        answer(prompt)
+    return prompts, answer
+
+
+def measure(engine: str, model: str) -> dict:
+    prompts, answer = warmed_up(engine, model)
+    time.sleep(SPIN_SECONDS)
+    start = time.perf_counter()
     answers = [answer(prompt) for prompt in prompts]
-    seconds = []
-    for _ in range(case["passes"]):
-        start = time.perf_counter()
-        for prompt in prompts:
-            answer(prompt)
-        seconds.append(time.perf_counter() - start)
-    return {"seconds": statistics.median(seconds), "answers": answers}
+    each = 1e3 * (time.perf_counter() - start) / sum(map(len, answers))
+    return {"each": each, "answers": answers}
 
 
 def main() -> None:
     harness.serve(measure)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="google-t5/t5-small")
-    parser.add_argument("--passes", type=int, default=3)
+    parser.add_argument("--passes", type=int, default=15)
     harness.add_arguments(parser, list(ENGINES)[1:])
     options = parser.parse_args()
-    case = {"model": options.model, "passes": options.passes}
-    own = None
+    engines = [harness.OWN_ENGINE, *options.peers]
+    workers = [harness.Worker(engine, options.peers_python) for engine in engines]
+    turns = [[worker.ask(options.model) for worker in workers] for _ in range(options.passes)]
+    for worker in workers:
+        worker.close()
     print(f"{'engine':14}{'tokens':>8}{'ms/token':>10}{'ratio':>8}{'same answers':>14}")
-    for engine in [harness.OWN_ENGINE, *options.peers]:
-        (result,) = harness.run_engine(engine, [case], options.peers_python)
-        tokens = sum(map(len, result["answers"]))
-        result["each"] = 1e3 * result["seconds"] / tokens
-        own = own or result
-        same = sum(a == b for a, b in zip(result["answers"], own["answers"], strict=True))
-        ratio = result["each"] / own["each"]
-        print(f"{engine:14}{tokens:8}{result['each']:10.2f}{ratio:8.2f}{same:11}/{len(PROMPTS)}")
+    for i, engine in enumerate(engines):
+        answers = turns[0][i]["answers"]
+        tokens = sum(map(len, answers))
+        same = sum(a == b for a, b in zip(answers, turns[0][0]["answers"], strict=True))
+        each = statistics.median(turn[i]["each"] for turn in turns)
+        ratio = statistics.median(turn[i]["each"] / turn[0]["each"] for turn in turns)
+        print(f"{engine:14}{tokens:8}{each:10.2f}{ratio:8.2f}{same:11}/{len(PROMPTS)}")
 
 
 if __name__ == "__main__":

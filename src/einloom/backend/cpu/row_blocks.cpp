@@ -84,6 +84,23 @@ std::vector<Slab*> slabs_of(std::vector<RowLoop>& run) {
   return slabs;
 }
 
+// Whether a loop finds rows that an earlier one has left in the cache. If none does, blocks would
+// only interrupt the streams of memory.
+bool reuses_rows(const std::vector<RowLoop>& run) {
+  std::vector<Slab> earlier;
+  for (const RowLoop& loop : run) {
+    for (const Slab& slab : loop.slabs) {
+      const auto overlaps = [&](const Slab& other) {
+        return other.buffer == slab.buffer && std::abs(other.origin - slab.origin) <
+                                                  std::max(other.bytes.size(), slab.bytes.size());
+      };
+      if (slab.row_step != 0 && std::ranges::any_of(earlier, overlaps)) return true;
+    }
+    earlier.insert(earlier.end(), loop.slabs.begin(), loop.slabs.end());
+  }
+  return false;
+}
+
 class Joiner {
  public:
   explicit Joiner(const Program& program) : program_(program), lives_(lifetimes_of(program)) {}
@@ -115,7 +132,7 @@ class Joiner {
       const Interval instructions{first, first + std::ssize(run)};
       const std::vector<Slab*> slabs = slabs_of(run);
       const Index block_rows = rows_per_block(slabs, rows);
-      if (rows / block_rows < kLeastBlocks) break;
+      if (rows / block_rows < kLeastBlocks || !reuses_rows(run)) break;
       const Index scratch_bytes = give_scratch(slabs, instructions, rows, block_rows);
       if (!rows_are_independent(slabs, rows)) continue;
       return JoinedKernel{instructions, in_row_blocks(std::move(run), block_rows, scratch_bytes)};

@@ -91,8 +91,7 @@ bool reuses_rows(const std::vector<RowLoop>& run) {
   for (const RowLoop& loop : run) {
     for (const Slab& slab : loop.slabs) {
       const auto overlaps = [&](const Slab& other) {
-        return other.buffer == slab.buffer && std::abs(other.origin - slab.origin) <
-                                                  std::max(other.bytes.size(), slab.bytes.size());
+        return other.buffer == slab.buffer && !intersect(other.bytes, slab.bytes).empty();
       };
       if (slab.row_step != 0 && std::ranges::any_of(earlier, overlaps)) return true;
     }

@@ -35,8 +35,9 @@ void gather_range(const Gathering& plan, Pointers inputs, void* out, Index begin
     const auto* table = static_cast<const std::byte*>(inputs[0]) + first.data * plan.element_bytes;
     const auto* indices = static_cast<const IndexType*>(inputs[1]) + first.second;
     auto* to = static_cast<std::byte*>(out) + first.out * plan.element_bytes;
-    const auto find = [=, lowest = plan.first_index, size = plan.index_count,
-                       later = plan.index_count * (std::ssize(inputs) - 2)](Index i) {
+    const Index lowest = plan.first_index;
+    const Index size = plan.index_count;
+    const auto find = [=, later = size * (std::ssize(inputs) - 2)](Index i) {
       const auto hot = static_cast<std::uint64_t>(indices[i * index_step]) - lowest;
       if (hot - size < later) {
         const auto [part, row] = std::div(static_cast<Index>(hot), size);
@@ -67,8 +68,6 @@ void gather_range(const Gathering& plan, Pointers inputs, void* out, Index begin
     if (kBytes > 0 && inputs.size() == 2 && step.data == 0 && index_step == 1 &&
         step.out == kBytes && hot_step == kBytes) {
       // The commonest case, whose loop then fits the registers.
-      const Index lowest = plan.first_index;
-      const Index size = plan.index_count;
 #pragma GCC unroll 4
       for (; i < count; ++i) {
         const auto hot = static_cast<std::uint64_t>(indices[i]) - lowest;
